@@ -1,0 +1,1 @@
+//! Tuples, queues, executors, acking and the worker.

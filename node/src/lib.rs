@@ -1,0 +1,1 @@
+//! The gale binary: Nimbus, supervisor, HTTP API and command line.

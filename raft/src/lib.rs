@@ -1,0 +1,1 @@
+//! The replicated cluster state, on openraft and sled.

@@ -1,0 +1,1 @@
+//! Places workers on nodes, and says why when it cannot.

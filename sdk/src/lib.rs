@@ -1,0 +1,1 @@
+//! Write Gale topologies in Rust.

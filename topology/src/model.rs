@@ -1,0 +1,201 @@
+//! A topology that has passed validation. It is stored and sent as JSON text.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Config, Executor, PathUse, Settings};
+
+/// The stream that a component emits on unless it names another.
+pub const DEFAULT_STREAM: &str = "default";
+
+/// The dead-letter stream that every spout has, with the fields `tuple`, `stream`, `error` and `attempts`.
+pub const ERRORS_STREAM: &str = "errors";
+
+/// A task's number. Tasks count from 1 through the components in the order of their ids, as in Storm.
+pub type TaskId = u32;
+
+/// A component's `options`.
+pub type Options = serde_json::Map<String, serde_json::Value>;
+
+/// A graph of spouts and bolts with its settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Topology {
+    /// The name that commands refer to it by.
+    pub name: String,
+    /// Settings and the user's own keys.
+    pub config: Config,
+    /// The spouts and bolts, sorted by id.
+    pub components: Vec<Component>,
+    /// Who reads what.
+    pub edges: Vec<Edge>,
+    /// What holds after a failure.
+    pub guarantee: Guarantee,
+    /// The arguments that an author's binary was submitted with.
+    pub arguments: Vec<String>,
+}
+
+/// A spout or a bolt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Component {
+    /// Unique in its topology.
+    pub id: String,
+    /// Spout or bolt.
+    pub role: Role,
+    /// The built-in type, or `None` for code in an author's binary.
+    pub type_name: Option<String>,
+    /// The built-in type's options.
+    pub options: Options,
+    /// Threads: at least 1 and at most `tasks`.
+    pub executors: u32,
+    /// Instances.
+    pub tasks: u32,
+    /// CPU reserved for each executor, where 100 is a core.
+    pub cpu: f64,
+    /// MiB reserved for each executor.
+    pub memory: f64,
+    /// Overrides the topology's config.
+    pub config: Config,
+    /// What it emits.
+    pub streams: Vec<Stream>,
+    /// The options that name files.
+    pub paths: Vec<PathUse>,
+    /// What it promises about failures.
+    pub traits: Traits,
+}
+
+/// Whether a component starts tuples or takes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// A source.
+    Spout,
+    /// A step or a sink.
+    Bolt,
+}
+
+/// What a component promises about failures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traits {
+    /// A new instance of this spout emits all of its input again.
+    pub rewinds: bool,
+    /// This bolt keeps results in memory after it has acked their inputs.
+    pub stateful: bool,
+}
+
+/// A named sequence of tuples with the same fields.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stream {
+    /// Unique in its component.
+    pub name: String,
+    /// The names of a tuple's values, in order.
+    pub fields: Vec<String>,
+}
+
+/// A bolt's subscription to a stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edge {
+    /// The emitting component's id.
+    pub from: String,
+    /// One of its streams.
+    pub stream: String,
+    /// The reading bolt's id.
+    pub to: String,
+    /// Which of the bolt's tasks get each tuple.
+    pub grouping: Grouping,
+}
+
+/// How a stream is divided among a bolt's tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grouping {
+    /// Any one task, preferring near ones and avoiding slow ones.
+    Shuffle,
+    /// Equal values of these fields go to the same task.
+    Fields(Vec<String>),
+    /// Equal values of these fields go to the less used of the same two tasks.
+    PartialKey(Vec<String>),
+    /// Every task.
+    All,
+    /// The task with the lowest id.
+    Global,
+    /// Any one task.
+    None,
+    /// The task that the sender names.
+    Direct,
+    /// A task in the sender's worker if there is one, otherwise any.
+    LocalOrShuffle,
+    /// The tasks that code in the author's binary chooses.
+    Custom,
+}
+
+/// What holds for each tuple after a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guarantee {
+    /// Nothing is tracked.
+    AtMostOnce,
+    /// A tuple is replayed until everything made from it is acked.
+    AtLeastOnce,
+}
+
+impl fmt::Display for Guarantee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::AtMostOnce => "at-most-once",
+            Self::AtLeastOnce => "at-least-once",
+        })
+    }
+}
+
+impl Topology {
+    /// The component with this id.
+    pub fn component(&self, id: &str) -> Option<&Component> {
+        self.components.iter().find(|component| component.id == id)
+    }
+
+    /// Each component with its task ids.
+    pub fn task_ranges(&self) -> impl Iterator<Item = (&Component, Range<TaskId>)> {
+        self.components.iter().scan(1, |next, component| {
+            let first = *next;
+            *next += component.tasks;
+            Some((component, first..*next))
+        })
+    }
+
+    /// Every executor, in task order. A component's larger ranges come first.
+    pub fn executors(&self) -> Vec<Executor> {
+        let mut executors = Vec::new();
+        for (component, tasks) in self.task_ranges() {
+            let mut first = tasks.start;
+            for left in (1..=component.executors).rev() {
+                let end = first + (tasks.end - first).div_ceil(left);
+                executors.push(Executor { component: component.id.clone(), tasks: first..end });
+                first = end;
+            }
+        }
+        executors
+    }
+
+    /// The settings that hold for the whole topology.
+    pub fn settings(&self) -> Settings {
+        Settings::from_config(&self.config)
+    }
+
+    /// The topology's config with a component's own on top.
+    pub fn config_of(&self, component: &Component) -> Config {
+        let mut config = self.config.clone();
+        config.extend(component.config.clone());
+        config
+    }
+
+    /// Whether losing a worker starts a new attempt, in which every task starts again from the beginning.
+    ///
+    /// Replaying open trees cannot restore a lost bolt's results, nor anything when no tree is tracked.
+    pub fn rolls_back(&self) -> bool {
+        let mut spouts = self.components.iter().filter(|component| component.role == Role::Spout);
+        let stateful = self.components.iter().any(|component| component.traits.stateful);
+        spouts.all(|spout| spout.traits.rewinds) && (stateful || self.guarantee == Guarantee::AtMostOnce)
+    }
+}

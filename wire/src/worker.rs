@@ -1,0 +1,115 @@
+//! What passes between a worker and a node.
+//!
+//! A supervisor starts a worker with [`WORKER_VARIABLE`] set and writes one [`Boot`] frame to its standard
+//! input. The worker then dials a node's peer address, sends [`Hello`], and from then on sends
+//! [`WorkerReport`](crate::report::WorkerReport)s and obeys [`Directive`]s. It redials for as long as it lives,
+//! so that it outlives its node's process.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use gale_topology::Placement;
+use serde::{Deserialize, Serialize};
+
+/// The environment variable that makes a binary run as a worker.
+pub const WORKER_VARIABLE: &str = "GALE_WORKER";
+
+/// The longest time between a worker's reports. A change of phase is reported at once.
+pub const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+
+/// One start of one worker.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct WorkerId {
+    /// The topology's id.
+    pub topology: String,
+    /// The worker's index in the placement.
+    pub index: u32,
+    /// Issued through Raft for each start, and higher than any before it in this topology.
+    pub incarnation: u64,
+}
+
+/// All that a worker needs before it can talk to a node.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Boot {
+    /// Who it is.
+    pub id: WorkerId,
+    /// The [`Topology`](gale_topology::Topology) as JSON.
+    pub topology: String,
+    /// Keys that are good for this topology alone.
+    pub credentials: crate::tls::Credentials,
+    /// Peer addresses to report to, its own node's first.
+    pub nodes: Vec<String>,
+    /// The IP address on which to accept links from other workers.
+    pub listen_ip: std::net::IpAddr,
+    /// It takes the first of these ports that is free; 0 lets the system choose.
+    pub listen_ports: Vec<RangeInclusive<u16>>,
+    /// The folder that holds the files sent with the topology. Relative paths start here.
+    pub files: PathBuf,
+    /// A folder that the node keeps for all of its workers, for things such as Python environments.
+    pub cache: PathBuf,
+}
+
+/// A worker's first message on each connection to a node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    /// Who it is.
+    pub id: WorkerId,
+    /// Its process id.
+    pub pid: u32,
+    /// The port on which it accepts links.
+    pub port: u16,
+}
+
+/// What a node tells a worker, after its hello and whenever that changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Directive {
+    /// Run this.
+    Run(Plan),
+    /// The topology is over: let tasks clean up, and exit.
+    Stop,
+    /// A later incarnation has replaced this one: exit at once, and make nothing final.
+    Fenced,
+}
+
+/// The part of the cluster's state that a worker acts on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Rises with each rollback. A new attempt rebuilds every task and lane.
+    pub attempt: u64,
+    /// What the spouts should do.
+    pub mode: Mode,
+    /// Who runs what.
+    pub placement: Placement,
+    /// The workers by index, this one included; `None` for one that is not listening yet.
+    pub peers: Vec<Option<Peer>>,
+}
+
+impl Plan {
+    /// Rises whenever a worker is replaced, and is `None` until all are listening.
+    ///
+    /// The end of input counts only if it was reached within one epoch: a replaced spout emits again.
+    pub fn epoch(&self) -> Option<u64> {
+        self.peers.iter().map(|peer| peer.as_ref().map(|peer| peer.incarnation)).sum()
+    }
+}
+
+/// Where a worker can be reached.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peer {
+    /// Its current incarnation.
+    pub incarnation: u64,
+    /// `host:port`.
+    pub address: String,
+}
+
+/// What a topology's spouts should do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    /// Emit.
+    Active,
+    /// Emit nothing new, and let open trees finish.
+    Inactive,
+    /// Let open trees finish, then end. Bolts clean up but emit no final results.
+    Killed,
+}
