@@ -1,1 +1,3 @@
 //! The replicated cluster state, on openraft and sled.
+
+pub mod state;

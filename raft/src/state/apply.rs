@@ -1,0 +1,216 @@
+//! How each command changes the state, and which commands are stale.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_topology::Placement;
+use gale_wire::worker::WorkerId;
+
+use super::{
+    ClusterState, Command, Exit, Figures, Listener, Member, Outcome, Process, Refusal, Removed, Seat, Status,
+    Submission, TopologyRecord,
+};
+
+const REMOVED_KEPT: usize = 64;
+const ROLLBACKS_KEPT: usize = 32;
+
+type Applied = Result<Outcome, Refusal>;
+
+impl ClusterState {
+    /// Carries out a command. The result depends on nothing but the state and the command.
+    pub fn apply(&mut self, command: Command) -> Outcome {
+        self.try_apply(command).unwrap_or_else(Outcome::Refused)
+    }
+
+    fn try_apply(&mut self, command: Command) -> Applied {
+        match command {
+            Command::Register(member) => self.register(member),
+            Command::Submit { submission, active } => self.submit(submission, active),
+            Command::SetActive { topology, active } => self.running(&topology)?.set_active(active),
+            Command::Kill { topology, wait } => self.kill(&topology, wait),
+            Command::Remove { topology } => Ok(self.remove(&topology)),
+            Command::Assign { topology, replaces, placement } => self.running(&topology)?.assign(replaces, placement),
+            Command::Start { topology, index, node, at_millis } => {
+                self.running(&topology)?.start(index, &node, at_millis)
+            }
+            Command::Listening { worker, pid, port } => self.listening(&worker, pid, port),
+            Command::Vacate { worker, cause, at_millis } => {
+                self.running(&worker.topology)?.vacate(&worker, cause, at_millis)
+            }
+            Command::RollBack { topology, attempt, cause } => Ok(self.in_attempt(&topology, attempt)?.roll_back(cause)),
+            Command::Finish { topology, attempt, epoch, figures, at_millis } => {
+                let record = self.in_attempt(&topology, attempt)?;
+                if record.plan().epoch() != Some(epoch) {
+                    return Err(Refusal::Stale);
+                }
+                record.end(Status::Finished, figures, at_millis)
+            }
+            Command::Fail { topology, attempt, cause, figures, at_millis } => {
+                self.in_attempt(&topology, attempt)?.end(Status::Failed { cause }, figures, at_millis)
+            }
+        }
+    }
+
+    /// A topology whose workers should be running.
+    fn running(&mut self, id: &str) -> Result<&mut TopologyRecord, Refusal> {
+        match self.topologies.get_mut(id) {
+            Some(record) if record.status.wants_workers() => Ok(Arc::make_mut(record)),
+            Some(record) => Err(Refusal::Over(record.topology().name.clone())),
+            None => Err(Refusal::NoTopology(id.to_owned())),
+        }
+    }
+
+    fn in_attempt(&mut self, id: &str, attempt: u64) -> Result<&mut TopologyRecord, Refusal> {
+        Some(self.running(id)?).filter(|record| record.attempt == attempt).ok_or(Refusal::Stale)
+    }
+
+    fn register(&mut self, member: Member) -> Applied {
+        // The same id is a renamed or moved node, and the same address a wiped one.
+        let is_replaced = |known: &Member| known.id == member.id || known.peer == member.peer;
+        if let Some(other) = self.members.get(&member.name).filter(|known| !is_replaced(known)) {
+            return Err(Refusal::NodeNameTaken { name: member.name, peer: other.peer.clone() });
+        }
+        self.members.retain(|_, known| !is_replaced(known));
+        self.members.insert(member.name.clone(), member);
+        Ok(Outcome::Done)
+    }
+
+    fn submit(&mut self, submission: Arc<Submission>, active: bool) -> Applied {
+        if let Some(id) = self.submitted_as(&submission.request) {
+            return Ok(Outcome::Submitted { id: id.to_owned() });
+        }
+        let name = &submission.spec.topology().name;
+        if self.named(name).is_some() {
+            return Err(Refusal::NameTaken(name.clone()));
+        }
+        self.submitted += 1;
+        let id = format!("{name}-{}-{}", self.submitted, submission.at_millis / 1000);
+        let record = TopologyRecord {
+            id: id.clone(),
+            submission,
+            status: if active { Status::Active } else { Status::Inactive },
+            placement: Placement::default(),
+            revision: 0,
+            seats: Vec::new(),
+            attempt: 1,
+            last_incarnation: 0,
+            rollbacks: Default::default(),
+            figures: None,
+            ended_at_millis: None,
+        };
+        self.topologies.insert(id.clone(), Arc::new(record));
+        Ok(Outcome::Submitted { id })
+    }
+
+    fn kill(&mut self, id: &str, wait: Duration) -> Applied {
+        let Ok(record) = self.running(id) else { return Ok(self.remove(id)) };
+        if record.plan().peers.iter().all(Option::is_none) {
+            return Ok(self.remove(id));
+        }
+        let wait = if let Status::Killed { wait: earlier } = record.status { wait.min(earlier) } else { wait };
+        record.status = Status::Killed { wait };
+        Ok(Outcome::Done)
+    }
+
+    fn remove(&mut self, id: &str) -> Outcome {
+        if let Some(record) = self.topologies.remove(id) {
+            let incarnations = record.workers().filter_map(|(_, _, worker)| Some(worker?.incarnation)).collect();
+            let request = record.submission.request.clone();
+            self.removed.push_back(Arc::new(Removed { id: id.to_owned(), request, incarnations }));
+            if self.removed.len() > REMOVED_KEPT {
+                self.removed.pop_front();
+            }
+        }
+        Outcome::Done
+    }
+
+    fn listening(&mut self, worker: &WorkerId, pid: u32, port: u16) -> Applied {
+        let node = self.running(&worker.topology)?.node_of(worker)?;
+        let host = self.members.get(&node).ok_or(Refusal::Stale)?.host.clone();
+        let seat = self.running(&worker.topology)?.seats.get_mut(worker.index as usize);
+        let process = seat.and_then(|seat| seat.process.as_mut()).ok_or(Refusal::Stale)?;
+        process.listener = Some(Listener { host, port, pid });
+        Ok(Outcome::Done)
+    }
+}
+
+impl TopologyRecord {
+    /// The node of a worker that is the current incarnation.
+    fn node_of(&self, worker: &WorkerId) -> Result<String, Refusal> {
+        let slot = self.process(worker).and(self.placement.workers.get(worker.index as usize));
+        slot.map(|slot| slot.node.clone()).ok_or(Refusal::Stale)
+    }
+
+    fn refuse_if_killed(&self) -> Result<(), Refusal> {
+        match self.status {
+            Status::Killed { .. } => Err(Refusal::Over(self.topology().name.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    fn set_active(&mut self, active: bool) -> Applied {
+        self.refuse_if_killed()?;
+        self.status = if active { Status::Active } else { Status::Inactive };
+        Ok(Outcome::Done)
+    }
+
+    fn assign(&mut self, replaces: u64, placement: Placement) -> Applied {
+        if replaces != self.revision {
+            return Err(Refusal::Stale);
+        }
+        let mut lost = Vec::new();
+        for (index, (seat, slot)) in self.seats.iter_mut().zip(&self.placement.workers).enumerate() {
+            if placement.workers.get(index) != Some(slot) {
+                lost.extend(seat.process.take());
+            }
+        }
+        self.lose(&lost);
+        self.seats.resize_with(placement.workers.len(), Seat::default);
+        self.placement = placement;
+        self.revision += 1;
+        Ok(Outcome::Done)
+    }
+
+    fn start(&mut self, index: u32, node: &str, started_at_millis: u64) -> Applied {
+        let is_there = self.placement.workers.get(index as usize).is_some_and(|slot| slot.node == node);
+        let seat = self.seats.get_mut(index as usize).filter(|seat| is_there && seat.process.is_none());
+        let incarnation = self.last_incarnation + 1;
+        seat.ok_or(Refusal::Stale)?.process = Some(Process { incarnation, started_at_millis, listener: None });
+        self.last_incarnation = incarnation;
+        Ok(Outcome::Started(WorkerId { topology: self.id.clone(), index, incarnation }))
+    }
+
+    fn vacate(&mut self, worker: &WorkerId, cause: String, at_millis: u64) -> Applied {
+        let node = self.node_of(worker)?;
+        let seat = self.seats.get_mut(worker.index as usize).ok_or(Refusal::Stale)?;
+        seat.exits = seat.exits.saturating_add(1);
+        seat.last_exit = Some(Exit { node, cause, at_millis });
+        let lost = seat.process.take();
+        self.lose(lost.as_slice());
+        Ok(Outcome::Done)
+    }
+
+    /// A worker gets no plan until its listener is recorded, so one without a listener has done nothing to undo.
+    fn lose(&mut self, processes: &[Process]) {
+        if processes.iter().any(|process| process.listener.is_some()) && self.topology().rolls_back() {
+            self.attempt += 1;
+        }
+    }
+
+    fn roll_back(&mut self, cause: String) -> Outcome {
+        self.attempt += 1;
+        self.rollbacks.push_back(cause);
+        if self.rollbacks.len() > ROLLBACKS_KEPT {
+            self.rollbacks.pop_front();
+        }
+        Outcome::Done
+    }
+
+    fn end(&mut self, status: Status, figures: Arc<Figures>, at_millis: u64) -> Applied {
+        self.refuse_if_killed()?;
+        self.status = status;
+        self.figures = Some(figures);
+        self.ended_at_millis = Some(at_millis);
+        Ok(Outcome::Done)
+    }
+}
