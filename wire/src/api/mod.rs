@@ -1,0 +1,21 @@
+//! The JSON that the HTTP API returns, the web pages draw and the command line reads.
+//!
+//! Paths, names and types are those of Storm's REST API, with additions. These types are for JSON only. A reader
+//! fills in fields that are absent and ignores those it does not know, so that versions can differ.
+
+mod cluster;
+mod component;
+mod reply;
+mod topology;
+mod values;
+
+pub use cluster::{
+    ClusterSummary, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList, TopologySummary,
+};
+pub use component::{BoltWindow, ComponentPage, ExecutorStats, InputStats, OutputStats, SpoutWindow};
+pub use reply::{ErrorBody, OperationReply, SubmitReply};
+pub use topology::{
+    Bolt, ComponentError, ComponentFigures, CustomMetric, GraphEdge, KeptOnNode, MetricValue, Spout, TopologyPage,
+    TopologyWindow, Worker,
+};
+pub use values::{BoltTimings, Decimal, Rates, Status, Totals, Uptime, Window, encode_id};
