@@ -41,6 +41,14 @@ pub struct TopologyPage {
     pub errors: Vec<ComponentError>,
 }
 
+impl TopologyPage {
+    /// Each component's id and figures, spouts first.
+    pub fn components(&self) -> impl Iterator<Item = (&str, &ComponentFigures)> {
+        let spouts = self.spouts.iter().map(|spout| (spout.spout_id.as_str(), &spout.figures));
+        spouts.chain(self.bolts.iter().map(|bolt| (bolt.bolt_id.as_str(), &bolt.figures)))
+    }
+}
+
 /// A topology's totals in one window. As in Storm, `acked` and `failed` count its spouts' trees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

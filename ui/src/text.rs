@@ -1,0 +1,159 @@
+//! Figures and reasons as people read them, on the pages and in the terminal alike.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use gale_wire::api::{MetricValue, Status, TopologyPage, TopologySummary, Worker};
+
+/// An exact count, such as `1,234,567`.
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut grouped = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// A pace to about three figures, such as `12.3k/s`.
+pub fn rate(per_second: f64) -> String {
+    let (scaled, unit) = match per_second {
+        999.5e6.. => (per_second / 1e9, "G"),
+        999.5e3.. => (per_second / 1e6, "M"),
+        999.5.. => (per_second / 1e3, "k"),
+        9.95.. => return format!("{per_second:.0}/s"),
+        0.05.. => return format!("{per_second:.1}/s"),
+        _ => return "0/s".into(),
+    };
+    format!("{}{unit}/s", three_figures(scaled))
+}
+
+/// A time given in milliseconds, in the unit that suits it. Zero means that nothing was timed.
+pub fn latency(millis: f64) -> String {
+    match millis {
+        999.5.. => format!("{} s", three_figures(millis / 1e3)),
+        0.9995.. => format!("{} ms", three_figures(millis)),
+        0.0005.. => format!("{:.0} µs", millis * 1e3),
+        _ => "–".into(),
+    }
+}
+
+fn three_figures(number: f64) -> String {
+    let decimals = match number {
+        99.95.. => 0,
+        9.995.. => 1,
+        _ => 2,
+    };
+    format!("{number:.decimals$}")
+}
+
+/// A share of one, such as `37%`.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// A moment given in seconds since 1970, in UTC.
+pub fn moment(seconds: u64) -> String {
+    const END_OF_YEAR_9999: u64 = 253_402_300_799;
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds.min(END_OF_YEAR_9999))).to_string()
+}
+
+/// A number with its noun, such as `1 task` or `4 tasks`.
+pub fn several(number: u32, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The value of a component's own metric.
+pub fn metric(value: MetricValue) -> String {
+    match value {
+        MetricValue::Counter { value } => count(value),
+        MetricValue::Gauge { value } => value.map_or_else(|| "–".into(), |reading| reading.to_string()),
+        MetricValue::Timer { count: events, mean_millis } => format!("{} × {}", count(events), latency(mean_millis)),
+    }
+}
+
+/// What a worker runs, such as `count ×2, split`.
+pub fn tasks_of(worker: &Worker) -> String {
+    let describe = |(id, &tasks): (&String, &u32)| if tasks == 1 { id.clone() } else { format!("{id} ×{tasks}") };
+    worker.component_num_tasks.iter().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// How much a [`Reason`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// Nothing is wrong.
+    Note,
+    /// It is held up, or has had to recover.
+    Warning,
+    /// It has stopped.
+    Failure,
+}
+
+/// Something that explains a topology's state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    /// How much it matters.
+    pub severity: Severity,
+    /// A few words on what it is about.
+    pub title: String,
+    /// The explanation, which may have several lines.
+    pub detail: String,
+}
+
+/// Why a topology is FAILED or PENDING, if it is.
+pub fn main_reason(topology: &TopologySummary) -> Option<Reason> {
+    let (severity, title, detail) = match (&topology.failure, topology.status) {
+        (Some(cause), _) => (Severity::Failure, "Failed", cause),
+        (None, Status::Pending) => (Severity::Warning, "Waiting", &topology.scheduler_info),
+        (None, _) => (Severity::Note, "Scheduler", &topology.scheduler_info),
+    };
+    (!detail.is_empty()).then(|| Reason { severity, title: title.into(), detail: detail.clone() })
+}
+
+/// Everything that explains a topology's state, gravest first.
+pub fn reasons(page: &TopologyPage) -> Vec<Reason> {
+    let mut reasons = Vec::from_iter(main_reason(&page.summary));
+    let mut add = |severity, title, detail| reasons.push(Reason { severity, title, detail });
+    for worker in &page.workers {
+        if let Some(exit) = &worker.last_exit {
+            add(Severity::Warning, format!("Last exit of worker {}", worker.index), exit.clone());
+        }
+    }
+    if page.attempt > 1 {
+        let detail = "A failure lost results, so it started again from the beginning of its input.";
+        add(Severity::Warning, format!("Attempt {}", page.attempt), detail.into());
+    }
+    for kept in &page.kept_on_node {
+        add(Severity::Note, format!("{} is kept on {}", kept.component, kept.node), kept.reason.clone());
+    }
+    for note in &page.notes {
+        add(Severity::Note, "Note".into(), note.clone());
+    }
+    reasons
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_are_exact_and_grouped() {
+        assert_eq!([0, 999, 1000, 12_345_678].map(count), ["0", "999", "1,000", "12,345,678"]);
+        assert_eq!(count(u64::MAX), "18,446,744,073,709,551,615");
+    }
+
+    #[test]
+    fn rounding_carries_into_the_next_unit() {
+        let rates = [0.0, 0.26, 42.4, 999.6, 12_345.0, 999_700.0, f64::NAN].map(rate);
+        assert_eq!(rates, ["0/s", "0.3/s", "42/s", "1.00k/s", "12.3k/s", "1.00M/s", "0/s"]);
+        assert_eq!([0.0, 0.004, 0.9999, 250.0, 1500.0].map(latency), ["–", "4 µs", "1.00 ms", "250 ms", "1.50 s"]);
+    }
+
+    #[test]
+    fn any_moment_can_be_written() {
+        assert_eq!(moment(86_400), "1970-01-02T00:00:00Z");
+        assert_eq!(moment(u64::MAX), "9999-12-31T23:59:59Z");
+    }
+}
