@@ -1,14 +1,31 @@
 //! The topology description, its file format and its validation. Nothing here does I/O.
 
+mod bundle;
 mod catalogue;
+mod check;
+mod config;
+mod draft;
+mod file;
+mod graph;
+mod keys;
+pub mod limits;
 mod model;
 mod placement;
+mod problems;
 mod settings;
+mod source;
 
+pub use bundle::bundled_path;
 pub use catalogue::{Catalogue, ComponentType, Description, FieldUse, OptionError, PathAccess, PathUse};
+pub use check::{CheckOptions, Checked, IncludeReader, check};
+pub use config::{NodeSettings, config_notes, parse_config, parse_setting};
+pub use draft::{Draft, DraftComponent, DraftEdge, Kind};
+pub use file::{check_file, flatten};
 pub use model::{
     Component, DEFAULT_STREAM, ERRORS_STREAM, Edge, Grouping, Guarantee, Options, Role, Stream, TaskId, Topology,
     Traits,
 };
 pub use placement::{Executor, Placement, WorkerSlot};
+pub use problems::{Problem, Problems};
 pub use settings::{Config, Settings};
+pub use source::Source;

@@ -75,6 +75,15 @@ pub enum Role {
     Bolt,
 }
 
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Spout => "spout",
+            Self::Bolt => "bolt",
+        })
+    }
+}
+
 /// What a component promises about failures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Traits {

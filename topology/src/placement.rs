@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::TaskId;
+use crate::{TaskId, Topology};
 
 /// A thread that runs some tasks of one component.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,4 +29,11 @@ pub struct WorkerSlot {
 pub struct Placement {
     /// A worker is known by its index here, which it keeps when it moves to another node.
     pub workers: Vec<WorkerSlot>,
+}
+
+impl Placement {
+    /// Everything in one worker, on a node named `local`.
+    pub fn single(topology: &Topology) -> Self {
+        Self { workers: vec![WorkerSlot { node: "local".to_owned(), executors: topology.executors() }] }
+    }
 }

@@ -62,7 +62,7 @@ impl Settings {
             environment: environment
                 .into_iter()
                 .flatten()
-                .map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+                .map(|(name, value)| (name.clone(), crate::keys::text_of(value)))
                 .collect(),
         }
     }

@@ -1,0 +1,105 @@
+//! Validates one component, and works out its tasks, resources and streams.
+
+use serde_json::Value;
+
+use super::{Describer, names};
+use crate::problems::Findings;
+use crate::{
+    Component, Config, Description, DraftComponent, ERRORS_STREAM, FieldUse, Kind, Options, Role, Stream, config,
+    config_notes, keys,
+};
+
+/// A component with what the checks of its subscriptions need.
+pub(super) struct Part<'a> {
+    pub given: &'a DraftComponent,
+    pub component: Component,
+    /// False if its type or options were refused, so that its streams are not known.
+    pub described: bool,
+    pub reads: Vec<FieldUse>,
+    pub key: Option<Vec<String>>,
+}
+
+pub(super) fn resolve<'a>(
+    given: &'a DraftComponent,
+    topology_config: &Config,
+    describer: &Describer<'_>,
+    findings: &mut Findings,
+) -> Part<'a> {
+    names::check_id(given, findings);
+    check_numbers(given, findings);
+    let config = own_config(given, findings);
+    let number = |key: &str| config.get(key).or(topology_config.get(key)).and_then(Value::as_f64);
+
+    let wanted = given.tasks.or(number(keys::TASKS).map(|n| n as u32)).unwrap_or(given.parallelism);
+    let tasks = number(keys::MAX_TASKS).map_or(wanted, |most| wanted.min(most as u32));
+    let executors = given.parallelism.min(tasks);
+    if executors < given.parallelism {
+        let (title, parallelism) = (given.title(), given.parallelism);
+        findings.notes.push(format!("{title}: parallelism {parallelism} is cut to {tasks}, its number of tasks"));
+    }
+    let cpu = given.cpu.or(number(keys::CPU)).unwrap_or(0.0);
+    let memory = given.memory.unwrap_or(number(keys::ON_HEAP).unwrap_or(0.0) + number(keys::OFF_HEAP).unwrap_or(0.0));
+
+    let description = describer.describe(given, findings);
+    let described = description.is_some();
+    let Description { mut streams, reads, key, paths, traits } = description.unwrap_or_default();
+    if given.role == Role::Spout {
+        add_errors_stream(given, &mut streams, number(keys::MAX_RETRIES).is_some(), findings);
+    }
+    names::check_streams(given, &streams, findings);
+
+    let (type_name, options) = match &given.kind {
+        Kind::BuiltIn { type_name, options } => (Some(type_name.clone()), options.clone()),
+        Kind::Code(_) => (None, Options::new()),
+    };
+    let (id, role) = (given.id.clone(), given.role);
+    let component =
+        Component { id, role, type_name, options, executors, tasks, cpu, memory, config, streams, paths, traits };
+    Part { given, component, described, reads, key }
+}
+
+fn check_numbers(given: &DraftComponent, findings: &mut Findings) {
+    let numbers = [
+        ("parallelism", Some(given.parallelism.into()), keys::TASK_COUNT),
+        ("numTasks", given.tasks.map(f64::from), keys::TASK_COUNT),
+        ("cpuLoad", given.cpu, keys::LOAD),
+        ("memoryLoad", given.memory, keys::LOAD),
+    ];
+    for (key, number, shape) in numbers {
+        // As text, since JSON has no number for NaN.
+        if let Some(value) = number.map(|n| Value::from(n.to_string()))
+            && shape.normalise(&value).is_none()
+        {
+            findings.refuse(given.source.at(key), shape.complaint(&format!("`{key}` of {}", given.title()), &value));
+        }
+    }
+}
+
+fn own_config(given: &DraftComponent, findings: &mut Findings) -> Config {
+    let (title, source) = (given.title(), given.source.at("config"));
+    let mut config = given.config.clone();
+    config::normalise(&mut config, source, findings);
+    if config.remove(keys::GUARANTEE).is_some() {
+        let cause = format!("`{}` holds for a whole topology; move it to the topology's `config`", keys::GUARANTEE);
+        findings.refuse(source.at(keys::GUARANTEE), cause);
+    }
+    config::keep_overridable(&mut config, &title, findings);
+    findings.notes.extend(config_notes(&config).into_iter().map(|note| format!("{title}: {note}")));
+    config
+}
+
+/// The stream that a spout's records go to once they have failed too often.
+pub(super) fn errors_stream() -> Stream {
+    let fields = ["tuple", "stream", "error", "attempts"].map(str::to_owned).into();
+    Stream { name: ERRORS_STREAM.to_owned(), fields }
+}
+
+fn add_errors_stream(spout: &DraftComponent, streams: &mut Vec<Stream>, limits_retries: bool, findings: &mut Findings) {
+    if streams.iter().all(|stream| stream.name != ERRORS_STREAM) {
+        streams.push(errors_stream());
+    } else if limits_retries {
+        let (title, key) = (spout.title(), keys::MAX_RETRIES);
+        let cause = format!("{title} has its own stream `{ERRORS_STREAM}`, a name that `{key}` needs; rename it");
+        findings.refuse(spout.source.at("config").at(key), cause);
+    }
+}
