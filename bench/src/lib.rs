@@ -1,1 +1,0 @@
-//! Benchmarks, and the peers that they run beside.

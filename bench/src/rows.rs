@@ -1,0 +1,59 @@
+//! The rows of the table. To add one, add it to [`all`].
+
+use gale_tests::{Sandbox, Topology};
+
+use crate::peers::{self, System};
+use crate::usage::Usage;
+use crate::workload::Workload;
+use crate::{Result, cluster};
+
+const TIMELY: &str = "timely";
+const TIMELY_TCP: &str = "timely-tcp";
+
+type Runner = dyn Fn(&Workload) -> Result<Usage>;
+
+/// One way to count the words.
+pub struct Row {
+    /// What `--rows` calls it.
+    pub name: String,
+    /// The row that its rate is divided by.
+    pub baseline: &'static str,
+    /// Counts once, checks the result, and says what that took.
+    pub run: Box<Runner>,
+}
+
+impl Row {
+    fn new(name: &str, baseline: &'static str, run: impl Fn(&Workload) -> Result<Usage> + 'static) -> Self {
+        Self { name: name.to_owned(), baseline, run: Box::new(run) }
+    }
+}
+
+/// Every row, in the table's order.
+pub fn all() -> Vec<Row> {
+    let mut rows = vec![
+        Row::new("loop-1-thread", TIMELY, |work| peers::measure(work, System::Loop, 1, 1)),
+        Row::new("loop-2-threads", TIMELY, |work| peers::measure(work, System::Loop, 1, 2)),
+        Row::new(TIMELY, TIMELY, |work| peers::measure(work, System::Timely, 1, 2)),
+        Row::new(TIMELY_TCP, TIMELY_TCP, |work| peers::measure(work, System::Timely, 2, 1)),
+    ];
+    for (parallelism, workers) in [([2, 2, 2], 1), ([2, 2, 2], 2), ([5, 8, 12], 1), ([5, 8, 12], 2)] {
+        rows.extend([false, true].map(|acked| built_ins(parallelism, workers, acked)));
+    }
+    rows
+}
+
+/// The built-in components, from a topology file.
+fn built_ins([spouts, splitters, counters]: [u32; 3], workers: u32, acked: bool) -> Row {
+    let (link, baseline) = if workers == 1 { ("", TIMELY) } else { ("-tcp", TIMELY_TCP) };
+    let (tracking, guarantee) = if acked { ("acked", "at-least-once") } else { ("untracked", "at-most-once") };
+    Row::new(&format!("gale-{spouts}/{splitters}/{counters}{link}-{tracking}"), baseline, move |work| {
+        cluster::measure(work, |sandbox: &Sandbox, output| {
+            let topology = Topology::word_count(cluster::TOPOLOGY, &work.input, output)
+                .option("lines", "repeat", work.passes)
+                .parallelism(&[("lines", spouts), ("split", splitters), ("count", counters)])
+                .workers(workers)
+                .config("topology.guarantee", guarantee);
+            vec![sandbox.write("topology.json", topology.to_string()).into()]
+        })
+    })
+}
