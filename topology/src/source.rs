@@ -50,7 +50,7 @@ impl Source {
             },
         };
         let mut root: Self = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| refuse(error.location().and_then(line_of), syntax_cause(&error)))?;
+            .map_err(|error| refuse(error.location().and_then(line_of), syntax_cause(&error, text)))?;
         root.set_file(&file);
         Ok(root)
     }
@@ -125,7 +125,7 @@ fn line_of(location: Location) -> Option<u32> {
     u32::try_from(location.line()).ok().filter(|line| *line > 0)
 }
 
-fn syntax_cause(error: &serde_saphyr::Error) -> String {
+fn syntax_cause(error: &serde_saphyr::Error, text: &str) -> String {
     if error.budget_breach().is_some() {
         return format!(
             "the file is nested more than {} deep, or is too large with its aliases written out (the limit is {} values)",
@@ -133,9 +133,14 @@ fn syntax_cause(error: &serde_saphyr::Error) -> String {
             limits::VALUES
         );
     }
+    // These come with text that is pasted from a web page, and cannot be seen.
+    let pasted = text.lines().position(|line| line.contains('\u{a0}'));
+    let hint = pasted.map(|index| format!(" (line {} has a no-break space)", index + 1)).unwrap_or_default();
     match error.original_error() {
         serde_saphyr::Error::DuplicateMappingKey { key: Some(key), .. } => repeated_key(key),
-        other => format!("not valid YAML or JSON: {}", one_line(UserMessageFormatter.format_message(other).chars())),
+        other => {
+            format!("not valid YAML or JSON: {}{hint}", one_line(UserMessageFormatter.format_message(other).chars()))
+        }
     }
 }
 

@@ -28,5 +28,5 @@ pub fn flatten(text: &str, options: &CheckOptions) -> Result<String, Problems> {
         return Ok(text);
     }
     includes::merge(&mut root, &filter, options)?;
-    Ok(format!("{:#}\n", root.to_value()))
+    serde_saphyr::to_string(&root.to_value()).map_err(|error| Problems::new(format!("cannot merge the files: {error}")))
 }

@@ -48,6 +48,12 @@ fn words_that_yaml_once_took_for_other_types_stay_text() {
 }
 
 #[test]
+fn escapes_of_json_are_read() {
+    let config = accepted(&with_setting(r#""text": "\ud83d\ude00\/\u0085""#)).topology.config;
+    assert_eq!(config["text"], "\u{1f600}/\u{85}");
+}
+
+#[test]
 fn settings_are_layered() {
     let options = CheckOptions {
         defaults: parse_config("topology.workers: 9\ntopology.max.spout.pending: '7'\ntopology.debug: true").unwrap(),

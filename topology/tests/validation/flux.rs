@@ -117,6 +117,13 @@ fn an_include_replaces_only_with_override() {
 }
 
 #[test]
+fn merging_keeps_every_value() {
+    let values = r#"odd: ["\x7f\x85\u2028\ufeff\uffff\0", "007", "null", "1_0", "0x1f", "", " a\n b ", [], {}, 1e300, 1.0, { "<<": 1 }]"#;
+    let options = with_base(with_setting(values));
+    assert_eq!(accepted(&flatten(INCLUDER, &options).unwrap()), outcome(INCLUDER, &options).unwrap());
+}
+
+#[test]
 fn mistakes_name_the_included_file() {
     let refused = |text: &str, old, new| outcome(text, &with_base(edited(WORDCOUNT, &[(old, new)]))).unwrap_err();
     let expected = "base.yaml, line 9: unknown bolt type `spilt`; did you mean `split`?";

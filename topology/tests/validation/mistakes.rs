@@ -12,6 +12,7 @@ fn in_the_shape_of_the_file() {
     expect_refusals(WORDCOUNT, &[
         (WORDCOUNT, "", "line 1: a topology file must be a map with keys such as `name`, `spouts`, `bolts`"),
         (WORDCOUNT, "name: x", "line 1: a topology needs at least one spout"),
+        ("name: ", "name:\u{a0}", "line 2: not valid YAML or JSON: mapping values are not allowed in this context (line 1 has a no-break space)"),
         ("name: wordcount\n", "", "line 1: a topology file needs `name`"),
         ("name:", "nmae:", "line 1: a topology file has no key `nmae`; did you mean `name`?"),
         ("bolts:", "bolt:", "line 8: a topology file has no key `bolt`; did you mean `bolts`?"),
