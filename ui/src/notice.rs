@@ -14,7 +14,7 @@ pub fn signin_page(problem: Option<&str>) -> String {
             input #token type="password" name="token" required autofocus autocomplete="off";
             button type="submit" { "Sign in" }
             p.muted {
-                "Where the cluster's secret is, " code { "gale token" } " prints a token, and "
+                "On a machine that has the cluster's secret, " code { "gale token" } " prints a token, and "
                 code { "gale ui" } " prints a link that signs you in."
             }
         }

@@ -45,7 +45,7 @@ fn headline(page: &TopologyPage) -> Markup {
             (tile("Input", &text::rate(summary.rates.emitted), &emitted))
             (tile("Acked", &text::count(of_spouts(|totals| totals.acked)), &pending))
             (tile("Failed", &text::count(of_spouts(|totals| totals.failed)), &replayed))
-            (tile("Complete latency", &latency, "mean, from emit to ack"))
+            (tile("Complete latency", &latency, "mean, emit to ack"))
             (tile("Uptime", &summary.uptime.text, &size))
         }
     }

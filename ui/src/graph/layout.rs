@@ -9,7 +9,7 @@ pub(super) const LABEL_WIDTH: f64 = 96.0;
 /// How far to the side of a node a returning edge runs.
 pub(super) const TURN: f64 = 18.0;
 const LABEL_HEIGHT: f64 = 36.0;
-const COLUMN_GAP: f64 = 26.0;
+const COLUMN_GAP: f64 = 36.0;
 const ROW_GAP: f64 = 16.0;
 const MARGIN: f64 = 24.0;
 
@@ -70,8 +70,9 @@ pub(super) fn lay_out(count: usize, edges: &[(usize, usize)]) -> Layout {
         }
         ways.push(first..places.len());
     }
-    for column in 0..=columns.iter().copied().max().unwrap_or(0) {
-        stack(&mut places, column);
+    // The second pass knows where each place leads, and so uncrosses edges that leave the same node.
+    for _ in 0..2 {
+        (0..=columns.iter().copied().max().unwrap_or(0)).for_each(|column| stack(&mut places, column));
     }
 
     let top = places.iter().map(|place| place.y - place.height / 2.0).fold(f64::INFINITY, f64::min);
@@ -120,7 +121,11 @@ fn stack(places: &mut [Place], column: usize) {
     };
     let members = places.iter().enumerate().filter(|(_, place)| place.column == column);
     let mut wishes: Vec<(usize, f64)> = members.map(|(index, place)| (index, level(place))).collect();
-    wishes.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let mut onward = vec![0.0; places.len()];
+    for next in places.iter().filter(|place| place.column == column + 1) {
+        next.sources.iter().for_each(|&source| onward[source] = next.y);
+    }
+    wishes.sort_by(|a, b| a.1.total_cmp(&b.1).then(f64::total_cmp(&onward[a.0], &onward[b.0])));
 
     let (mut free_from, mut pushed) = (f64::NEG_INFINITY, 0.0);
     for &(index, wish) in &wishes {

@@ -62,7 +62,7 @@ fn component(id: &str, figures: &ComponentFigures, capacity: Option<f64>, centre
             transform={ "translate(" (centre.x - NODE_WIDTH / 2.0) " " (centre.y - NODE_HEIGHT / 2.0) ")" } {
             title { (id) @if !figures.last_error.is_empty() { "\nLast error: " (figures.last_error) } }
             rect width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="10" {}
-            text.id x="12" y="22" { (shorten(id, 17)) }
+            text.id x="12" y="22" { (shorten(id, 16)) }
             text.small x="12" y="39" { (kind) " ×" (figures.tasks) }
             text.rate x="12" y="63" { (text::rate(rate)) }
             @if let Some(capacity) = capacity {
