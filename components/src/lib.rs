@@ -1,1 +1,66 @@
-//! Built-in spouts and bolts.
+//! The built-in spouts and bolts, written on the same API that authors get.
+
+mod builtin;
+mod count;
+mod file;
+mod generator;
+mod json_lines;
+mod print;
+mod split;
+
+use gale_dataplane::{Bolt, Error, Factory, Result, Spout};
+use gale_topology::{Catalogue, Component, ComponentType, Description, OptionError, Options, Role};
+
+use crate::builtin::{Entry, Instance, entry};
+
+const BUILT_INS: &[Entry] = &[
+    entry::<file::SpoutOptions>(),
+    entry::<generator::Options>(),
+    entry::<split::Options>(),
+    entry::<count::Options>(),
+    entry::<file::SinkOptions>(),
+    entry::<print::Options>(),
+];
+
+/// Describes the built-in components to validation, and makes them for a worker.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Builtins;
+
+fn find(role: Role, name: &str) -> Result<&'static Entry, OptionError> {
+    let found = BUILT_INS.iter().find(|entry| entry.role == role && entry.name == name);
+    found.ok_or_else(|| OptionError { option: None, cause: format!("this binary has no built-in `{name}`") })
+}
+
+fn build(component: &Component) -> Result<Instance> {
+    let entry = find(component.role, component.type_name.as_deref().unwrap_or(&component.id));
+    entry.and_then(|entry| (entry.build)(&component.options)).map_err(Error::fatal)
+}
+
+impl Catalogue for Builtins {
+    fn types(&self) -> Vec<ComponentType> {
+        BUILT_INS
+            .iter()
+            .map(|entry| ComponentType { role: entry.role, name: entry.name, schema: (entry.schema)() })
+            .collect()
+    }
+
+    fn describe(&self, role: Role, type_name: &str, options: &Options) -> Result<Description, OptionError> {
+        (find(role, type_name)?.describe)(options)
+    }
+}
+
+impl Factory for Builtins {
+    fn spout(&self, component: &Component) -> Result<Box<dyn Spout>> {
+        match build(component)? {
+            Instance::Spout(spout) => Ok(spout),
+            Instance::Bolt(_) => Err(Error::fatal(format!("`{}` is not a spout", component.id))),
+        }
+    }
+
+    fn bolt(&self, component: &Component) -> Result<Box<dyn Bolt>> {
+        match build(component)? {
+            Instance::Bolt(bolt) => Ok(bolt),
+            Instance::Spout(_) => Err(Error::fatal(format!("`{}` is not a bolt", component.id))),
+        }
+    }
+}

@@ -1,1 +1,37 @@
-//! Tuples, queues, executors, acking and the worker.
+//! The tuple path: the spout and bolt traits, and the queues, executors, acking and links that run them.
+
+mod ack;
+mod api;
+mod control;
+mod engine;
+mod flow;
+mod link;
+mod local;
+mod logging;
+mod stepper;
+mod task;
+mod tuple;
+mod wiring;
+mod worker;
+
+pub use api::bolt::Bolt;
+pub use api::context::Context;
+pub use api::error::{Error, Result};
+pub use api::factory::Factory;
+pub use api::held::Held;
+pub use api::metrics::{Counter, Gauge, Timer};
+pub use api::output::{Emission, Output};
+pub use api::spout::{AckListener, Next, Spout};
+pub use api::spout_output::{SpoutEmission, SpoutOutput};
+pub use engine::RunError;
+pub use flow::batch::MAX_TUPLE_BYTES;
+pub use flow::route::CustomGrouping;
+pub use local::{Local, run_local};
+pub use logging::init_logging;
+pub use stepper::Stepper;
+pub use task::guard::catch_panic;
+pub use tuple::{
+    AsValue, Field, FieldRef, Input, KEY_GROUPS, Key, KeyMap, List, MAX_DEPTH, Map, OwnedTuple, PackError, Packed, Row,
+    Tuple, Value, Values,
+};
+pub use worker::run_worker;

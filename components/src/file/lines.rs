@@ -1,0 +1,129 @@
+//! Reads a text file in stripes, so that several tasks can share it without agreeing on its length.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
+
+/// A line belongs to the stripe in which it starts.
+pub(super) const STRIPE_BYTES: u64 = 64 << 10;
+/// Leaves room for the line in a tuple, and in a dead letter.
+const LONGEST_LINE: usize = 60 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The whole lines that start in one stripe.
+#[derive(Default)]
+pub(super) struct Lines {
+    bytes: Vec<u8>,
+    text: String,
+    at: usize,
+}
+
+impl Lines {
+    pub fn is_empty(&self) -> bool {
+        self.at >= self.text.len()
+    }
+
+    /// The next line, without its ending.
+    #[inline]
+    pub fn next(&mut self) -> Option<&str> {
+        let rest = self.text.get(self.at..).filter(|rest| !rest.is_empty())?;
+        let line = &rest[..memchr::memchr(b'\n', rest.as_bytes()).unwrap_or(rest.len())];
+        self.at += line.len() + 1;
+        Some(line.strip_suffix('\r').unwrap_or(line))
+    }
+
+    pub fn load(&mut self, file: &File, stripe: u64) -> io::Result<()> {
+        self.at = 0;
+        self.text.clear();
+        self.bytes.clear();
+        // The byte before the stripe says whether a line starts at its first.
+        let from = (stripe * STRIPE_BYTES).saturating_sub(1);
+        let mut input = ReadAt { file, at: from };
+        input.by_ref().take((stripe + 1) * STRIPE_BYTES - from).read_to_end(&mut self.bytes)?;
+        let start = match stripe {
+            0 if self.bytes.starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
+            0 => 0,
+            _ => memchr::memchr(b'\n', &self.bytes).map_or(self.bytes.len(), |newline| newline + 1),
+        };
+        if start < self.bytes.len() && !self.bytes.ends_with(b"\n") {
+            let last_line = memchr::memrchr(b'\n', &self.bytes).map_or(0, |newline| newline + 1);
+            BufReader::with_capacity(1024, input.take(LONGEST_LINE as u64 + 1)).read_until(b'\n', &mut self.bytes)?;
+            if self.bytes.len() - last_line > LONGEST_LINE {
+                return Err(bad_line(
+                    file,
+                    from + last_line as u64,
+                    &format!("is longer than {} MiB", LONGEST_LINE >> 20),
+                ));
+            }
+        }
+        match simdutf8::compat::from_utf8(&self.bytes[start..]) {
+            Ok(text) => self.text.push_str(text),
+            Err(error) => {
+                let at = from + (start + error.valid_up_to()) as u64;
+                return Err(bad_line(file, at, "is not UTF-8 text; save or convert the file as UTF-8"));
+            }
+        }
+        Ok(())
+    }
+}
+
+struct ReadAt<'a> {
+    file: &'a File,
+    at: u64,
+}
+
+impl Read for ReadAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.at).inspect(|read| self.at += *read as u64)
+    }
+}
+
+/// Names the line that holds the byte at `offset`.
+fn bad_line(file: &File, offset: u64, fault: &str) -> io::Error {
+    let before = BufReader::new(ReadAt { file, at: 0 }.take(offset)).bytes().map_while(Result::ok);
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("line {} {fault}", 1 + before.filter(|byte| *byte == b'\n').count()),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn read(bytes: &[u8]) -> io::Result<Vec<String>> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(bytes)?;
+        let (mut lines, mut all) = (Lines::default(), Vec::new());
+        for stripe in 0..=bytes.len() as u64 / STRIPE_BYTES {
+            lines.load(&file, stripe)?;
+            while let Some(line) = lines.next() {
+                all.push(line.to_owned());
+            }
+        }
+        Ok(all)
+    }
+
+    #[test]
+    fn every_line_is_read_once_wherever_a_stripe_ends() {
+        let stripe = STRIPE_BYTES as usize;
+        for ending in ["\n", "\r\n"] {
+            for first in (stripe - 12..stripe + 3).chain([3 * stripe - 1, 3 * stripe + 7]) {
+                let expected = ["x".repeat(first), "語".into(), String::new(), "é".repeat(stripe), "last".into()];
+                assert_eq!(read(expected.join(ending).as_bytes()).unwrap(), expected);
+                assert_eq!(read(format!("\u{feff}{}{ending}", expected.join(ending)).as_bytes()).unwrap(), expected);
+            }
+        }
+        assert!(read(b"").unwrap().is_empty());
+    }
+
+    #[test]
+    fn bad_text_is_refused_with_its_line() {
+        let bytes = ["fine\n".repeat(30_000).as_bytes(), b"caf\xe9\n"].concat();
+        assert!(read(&bytes).unwrap_err().to_string().starts_with("line 30001 is not UTF-8"));
+        let bytes = ["a\n", &"b".repeat(LONGEST_LINE + 1)].concat();
+        assert_eq!(read(bytes.as_bytes()).unwrap_err().to_string(), "line 2 is longer than 60 MiB");
+    }
+}

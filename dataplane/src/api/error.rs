@@ -1,0 +1,92 @@
+//! The error that a component's callbacks return.
+
+use std::fmt;
+use std::panic::Location;
+
+/// The result of a callback.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// An error in a spout or bolt. It is recorded with its place in the source, and fails the tuple in hand.
+///
+/// | Made by | Then |
+/// |---|---|
+/// | `?`, [`Error::new`] or a panic | The task is rebuilt, with back-off |
+/// | [`Error::reject`] | The task carries on as it is |
+/// | [`Error::fatal`] | The topology stops as FAILED |
+pub struct Error(Box<Details>);
+
+struct Details {
+    severity: Severity,
+    message: String,
+    place: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Severity {
+    Tuple,
+    Task,
+    Topology,
+}
+
+impl Error {
+    /// The task may be broken, so it is built again.
+    #[track_caller]
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self::with(Severity::Task, message, Some(Location::caller().to_string()))
+    }
+
+    /// Only this tuple is at fault. The task keeps what it has in memory.
+    #[track_caller]
+    pub fn reject(message: impl fmt::Display) -> Self {
+        Self::with(Severity::Tuple, message, Some(Location::caller().to_string()))
+    }
+
+    /// No retry can help, and going on would lose data.
+    pub fn fatal(message: impl fmt::Display) -> Self {
+        Self::with(Severity::Topology, message, None)
+    }
+
+    /// Drops the place in the source, for an error whose cause is not there.
+    #[must_use]
+    pub fn without_place(mut self) -> Self {
+        self.0.place = None;
+        self
+    }
+
+    #[cold]
+    pub(crate) fn with(severity: Severity, message: impl fmt::Display, place: Option<String>) -> Self {
+        Self(Box::new(Details { severity, message: message.to_string(), place }))
+    }
+
+    pub(crate) fn severity(&self) -> Severity {
+        self.0.severity
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    #[track_caller]
+    fn from(error: E) -> Self {
+        let mut message = error.to_string();
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        for cause in causes.map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::new(message)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.place.iter().try_for_each(|place| write!(f, " (at {place})"))
+    }
+}
+
+/// The same as `Display`, because this is what a failed `main` or test prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,261 @@
+//! Where a bolt emits, acks and fails.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use gale_topology::{DEFAULT_STREAM, TaskId};
+use gale_wire::report::TaskReport;
+use smallvec::SmallVec;
+
+use super::held::{Dropped, Held};
+use crate::ack::Root;
+use crate::ack::post::{AckBuffer, Notice};
+use crate::flow::outbox::Outbox;
+use crate::task::monitor::shortened;
+use crate::{Row, Tuple};
+
+/// What a bolt has done with one input stream.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outcomes {
+    pub executed: u64,
+    pub failed: u64,
+    /// Held and not settled, or given back for replay.
+    pub unsettled: u64,
+}
+
+/// Where a bolt emits, acks and fails.
+///
+/// A tuple that cannot be emitted, such as one with the wrong number of fields, fails the call that emitted it.
+pub struct Output {
+    pub(crate) outbox: Outbox,
+    pub(crate) acks: AckBuffer,
+    pub(crate) outcomes: Vec<Outcomes>,
+    pub(crate) now: Instant,
+    pub(crate) dropped: Dropped,
+    /// Why a final result failed, if one has.
+    pub(crate) lost_final: Option<String>,
+    default_stream: Option<usize>,
+    held_micros: u64,
+    tasks: Vec<TaskId>,
+}
+
+impl Output {
+    pub(crate) fn new(outbox: Outbox, acks: AckBuffer, inputs: usize, now: Instant) -> Self {
+        Self {
+            default_stream: outbox.streams.iter().position(|stream| stream.declared.name == DEFAULT_STREAM),
+            outbox,
+            acks,
+            outcomes: vec![Outcomes::default(); inputs],
+            now,
+            dropped: Arc::default(),
+            lost_final: None,
+            held_micros: 0,
+            tasks: Vec::new(),
+        }
+    }
+
+    /// Emits on the default stream. Inside `execute`, the tuple is anchored to the input.
+    #[inline(always)]
+    pub fn emit(&mut self, row: impl Row) {
+        match self.default_stream {
+            Some(stream) => row.with_values(
+                #[inline(always)]
+                |values| self.outbox.send(stream, values),
+            ),
+            None => drop(self.outbox.find_stream(DEFAULT_STREAM)),
+        }
+    }
+
+    /// Emits on a named stream, as [`Self::emit`] does.
+    #[inline]
+    pub fn emit_on(&mut self, stream: &str, row: impl Row) {
+        if let Some(stream) = self.outbox.find_stream(stream) {
+            row.with_values(|values| self.outbox.send(stream, values));
+        }
+    }
+
+    /// Starts a tuple on a named stream, to give it a task or other anchors.
+    pub fn on(&mut self, stream: &str) -> Emission<'_> {
+        Emission { stream: self.outbox.find_stream(stream), task: None, roots: None, out: self }
+    }
+
+    /// Starts a tuple on the default stream that is anchored to these held tuples and nothing else.
+    pub fn anchored<'h>(&mut self, anchors: impl IntoIterator<Item = &'h Held>) -> Emission<'_> {
+        self.on(DEFAULT_STREAM).anchored(anchors)
+    }
+
+    /// Starts a tuple on the default stream whose failure replays nothing.
+    pub fn unanchored(&mut self) -> Emission<'_> {
+        self.anchored([])
+    }
+
+    /// Keeps the tuple being executed, and its trees open, until it is acked or failed by hand.
+    pub fn hold(&mut self, input: &Tuple<'_>) -> Held {
+        self.count(input, |outcomes| outcomes.unsettled += 1);
+        let anchors = &mut self.outbox.anchors;
+        Held {
+            tuple: input.to_owned(),
+            roots: anchors.roots().into(),
+            edge: anchors.new_edge(),
+            since: self.now,
+            dropped: Arc::clone(&self.dropped),
+        }
+    }
+
+    /// Acks a held tuple.
+    pub fn ack(&mut self, mut held: Held) {
+        self.count(&held.tuple(), |outcomes| outcomes.unsettled = outcomes.unsettled.saturating_sub(1));
+        self.held_micros += self.now.saturating_duration_since(held.since).as_micros() as u64;
+        for root in held.roots.drain(..) {
+            self.acks.add(root, held.edge);
+        }
+    }
+
+    /// Fails a held tuple, and so each of its trees. The cause goes with a dead letter.
+    pub fn fail(&mut self, mut held: Held, cause: impl fmt::Display) {
+        self.count(&held.tuple(), |outcomes| {
+            outcomes.unsettled = outcomes.unsettled.saturating_sub(1);
+            outcomes.failed += 1;
+        });
+        self.fail_trees(held.roots.drain(..), &cause.to_string());
+    }
+
+    /// Restarts the time-out of a held tuple's trees.
+    pub fn reset_timeout(&mut self, held: &Held) {
+        for root in &held.roots {
+            self.acks.directory.notify(&Notice::Extend(*root), true);
+        }
+    }
+
+    /// The time at which the current batch or callback began. Under the test kit, it is the test's time.
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+
+    fn count(&mut self, input: &Tuple<'_>, change: impl FnOnce(&mut Outcomes)) {
+        if let Some(outcomes) = self.outcomes.get_mut(input.input().index) {
+            change(outcomes);
+        }
+    }
+
+    pub(crate) fn fail_trees(&mut self, roots: impl Iterator<Item = Root>, cause: &str) {
+        for root in roots {
+            match root {
+                Root::FINAL => self.lost_final = Some(cause.to_owned()),
+                _ => self.acks.directory.notify(&Notice::Failed(root, shortened(cause)), true),
+            }
+        }
+    }
+
+    /// Has trees replayed without counting it against their retry limit.
+    pub(crate) fn replay_trees(&mut self, roots: impl Iterator<Item = Root>, cause: &str) {
+        for root in roots {
+            match root {
+                Root::FINAL => self.lost_final = Some(cause.to_owned()),
+                _ => self.acks.directory.notify(&Notice::Lost(root), true),
+            }
+        }
+    }
+
+    /// Tells the anchors' trees of the edges made under them, and acks `edge` along with that.
+    #[inline]
+    pub(crate) fn settle_anchors(&mut self, edge: u64) {
+        let edges = self.outbox.anchors.take_edges() ^ edge;
+        if edges != 0 {
+            for root in self.outbox.anchors.roots() {
+                self.acks.add(*root, edges);
+            }
+        }
+    }
+
+    pub(crate) fn acked(&self) -> u64 {
+        self.outcomes.iter().map(Outcomes::acked).sum()
+    }
+
+    pub(crate) fn executed(&self) -> u64 {
+        self.outcomes.iter().map(|outcomes| outcomes.executed).sum()
+    }
+
+    pub(crate) fn fill_report(&self, report: &mut TaskReport, execute_nanos: u64) {
+        self.outbox.fill_report(report);
+        for (outcomes, counts) in self.outcomes.iter().zip(&mut report.inputs) {
+            (counts.executed, counts.acked, counts.failed) = (outcomes.executed, outcomes.acked(), outcomes.failed);
+        }
+        report.counts.executed = self.executed();
+        report.counts.acked = self.acked();
+        report.counts.failed = self.outcomes.iter().map(|outcomes| outcomes.failed).sum();
+        report.counts.execute_nanos = execute_nanos;
+        report.counts.latency_micros = execute_nanos / 1000 + self.held_micros;
+    }
+}
+
+impl Outcomes {
+    fn acked(&self) -> u64 {
+        self.executed.saturating_sub(self.failed + self.unsettled)
+    }
+}
+
+/// A tuple that a bolt is about to emit.
+///
+/// ```
+/// # use gale_dataplane::*;
+/// fn emit_total(out: &mut Output, batch: Vec<Held>, auditor: u32) {
+///     out.on("totals").direct(auditor).anchored(&batch).emit([batch.len()]);
+///     batch.into_iter().for_each(|held| out.ack(held));
+/// }
+/// ```
+#[must_use = "nothing is sent until `emit`"]
+pub struct Emission<'o> {
+    out: &'o mut Output,
+    stream: Option<usize>,
+    task: Option<TaskId>,
+    roots: Option<SmallVec<[Root; 2]>>,
+}
+
+impl<'o> Emission<'o> {
+    /// Names the task that gets it, on a stream with a direct grouping.
+    pub fn direct(mut self, task: TaskId) -> Self {
+        self.task = Some(task);
+        self
+    }
+
+    /// Anchors it to these held tuples, in place of the tuple being executed.
+    pub fn anchored<'h>(mut self, anchors: impl IntoIterator<Item = &'h Held>) -> Self {
+        let mut roots: SmallVec<_> = anchors.into_iter().flat_map(|held| &held.roots).copied().collect();
+        // An edge that entered a tree twice would cancel itself.
+        roots.sort_unstable();
+        roots.dedup();
+        self.roots = Some(roots);
+        self
+    }
+
+    /// Anchors it to nothing, so that its failure replays nothing.
+    pub fn unanchored(self) -> Self {
+        self.anchored([])
+    }
+
+    /// Emits it, and returns the tasks that it goes to.
+    pub fn emit(self, row: impl Row) -> &'o [TaskId] {
+        row.with_values(|values| self.send(values))
+    }
+
+    fn send(self, values: &[crate::Value<'_>]) -> &'o [TaskId] {
+        let Self { out, stream, task, roots } = self;
+        let Some(stream) = stream else { return &[] };
+        let usual = roots.map(|roots| {
+            out.settle_anchors(0);
+            let usual = SmallVec::<[Root; 2]>::from_slice(out.outbox.anchors.roots());
+            out.outbox.anchors.set(roots.into_iter());
+            usual
+        });
+        out.outbox.route(stream, task, values);
+        if let Some(usual) = usual {
+            out.settle_anchors(0);
+            out.outbox.anchors.set(usual.into_iter());
+        }
+        out.tasks.clear();
+        out.tasks.extend(out.outbox.last_tasks());
+        &out.tasks
+    }
+}

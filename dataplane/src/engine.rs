@@ -1,0 +1,137 @@
+//! Runs one worker's executors on their threads, and says how far they have come.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use gale_topology::{TaskId, Topology};
+use gale_wire::report::{Phase, TaskReport};
+
+use crate::Factory;
+use crate::control::{Control, Halt};
+use crate::task::executor::Executor;
+use crate::task::monitor::Monitor;
+
+/// How long components get to return from a callback and clean up.
+const HALT_GRACE: Duration = Duration::from_secs(3);
+/// As much as a main thread has: components are ordinary code.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Why a topology did not run to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    /// A component met an error that no retry can mend.
+    #[error("{0}")]
+    Failed(String),
+    /// It was stopped before it had drained.
+    #[error("stopped before all tuples were processed")]
+    Interrupted,
+    /// It had not ended when the caller stopped waiting.
+    #[error("the topology had not ended after {0:?}")]
+    StillRunning(Duration),
+    /// The system refused a thread or a signal handler.
+    #[error("the topology's threads cannot be started: {0}")]
+    Threads(#[from] std::io::Error),
+    /// The placement and the topology disagree.
+    #[error("the placement does not match the topology's tasks")]
+    Placement,
+    /// An edge has a custom grouping that the binary does not supply.
+    #[error("this binary has no custom grouping from `{from}` to `{to}`")]
+    MissingGrouping {
+        /// The emitting component.
+        from: String,
+        /// The reading bolt.
+        to: String,
+    },
+}
+
+/// One attempt at a topology, as all of its tasks see it.
+pub(crate) struct Job {
+    pub id: String,
+    pub topology: Topology,
+    pub attempt: u64,
+    pub factory: Arc<dyn Factory>,
+    pub files: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Job {
+    pub fn tasks_of(&self, component: &str) -> Range<TaskId> {
+        self.topology.task_ranges().find(|(candidate, _)| candidate.id == component).map_or(0..0, |(_, tasks)| tasks)
+    }
+}
+
+/// Reads a worker's state from outside its threads.
+pub(crate) struct Gauges {
+    pub control: Arc<Control>,
+    pub monitors: Vec<Arc<Monitor>>,
+}
+
+impl Gauges {
+    /// Read this before [`Self::tasks`]: the figures are final only once it says that they are.
+    pub fn phase(&self) -> Phase {
+        let orders = self.control.orders();
+        let ended = orders.epoch.filter(|_| self.monitors.iter().all(|task| *task.ended.lock() == orders.epoch));
+        match (self.control.trouble(), ended) {
+            (Some(trouble), _) => trouble,
+            (None, Some(epoch)) => Phase::Ended { epoch },
+            (None, None) if orders.linked => Phase::Running,
+            (None, None) => Phase::Starting,
+        }
+    }
+
+    pub fn tasks(&self) -> Vec<TaskReport> {
+        self.monitors.iter().map(|monitor| monitor.read()).collect()
+    }
+}
+
+/// The threads of one worker. Dropping it abandons them.
+pub(crate) struct Engine {
+    pub gauges: Gauges,
+    /// Disconnects when every executor has returned.
+    running: Receiver<()>,
+}
+
+impl Engine {
+    pub fn start(executors: Vec<Executor>, gauges: Gauges) -> Result<Self, RunError> {
+        let (alive, running) = mpsc::sync_channel(0);
+        let engine = Self { gauges, running };
+        for executor in executors {
+            let (control, alive) = (Arc::clone(&engine.gauges.control), alive.clone());
+            let name = executor.name.clone();
+            std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(move || {
+                let ran = crate::catch_panic(|| {
+                    executor.run(&control);
+                    Ok(())
+                });
+                if let Err(error) = ran {
+                    control.fail(format!("the executor of `{name}` {error}"));
+                }
+                drop(alive);
+            })?;
+        }
+        let control = Arc::clone(&engine.gauges.control);
+        std::thread::Builder::new().name("pulse".into()).spawn(move || {
+            while control.orders().halt.is_none() {
+                std::thread::sleep(Control::PULSE);
+                control.pulse.fetch_add(1, Relaxed);
+            }
+        })?;
+        Ok(engine)
+    }
+
+    /// Stops the executors, and says whether they all returned in time.
+    pub fn halt(&self, halt: Halt) -> bool {
+        self.gauges.control.order(|orders| orders.halt = orders.halt.or(Some(halt)));
+        self.running.recv_timeout(HALT_GRACE) == Err(RecvTimeoutError::Disconnected)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.gauges.control.order(|orders| orders.halt = orders.halt.or(Some(Halt::Abandon)));
+    }
+}

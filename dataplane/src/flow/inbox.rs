@@ -1,0 +1,82 @@
+//! A bolt's incoming side: takes messages from its lanes in turn, and returns their credit.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_topology::TaskId;
+
+use super::bell::ReadySet;
+use super::credit::{FIRST_WINDOW, Pace};
+use super::lane::{Message, Rx};
+use super::pool::Pool;
+use super::sender::Course;
+use crate::Input;
+
+/// While back edges have work, other lanes get one turn in this many: a loop empties before it refills,
+/// yet a tuple that circles for ever starves nothing.
+const BACK_EDGE_TURNS: u32 = 1024;
+
+pub(crate) struct InLane {
+    pub task: TaskId,
+    pub course: Course,
+    /// The bolt's input for each of the sender's streams.
+    pub inputs: Arc<[Option<Arc<Input>>]>,
+    rx: Rx,
+    window: usize,
+    queued: bool,
+}
+
+impl InLane {
+    pub fn new(rx: Rx, task: TaskId, course: Course, inputs: Arc<[Option<Arc<Input>>]>) -> Self {
+        Self { task, course, inputs, rx, window: FIRST_WINDOW, queued: false }
+    }
+}
+
+pub(crate) struct Inbox {
+    pub lanes: Vec<InLane>,
+    ready: Arc<ReadySet>,
+    /// The lanes that have messages, each at most once: ordinary ones, then back edges.
+    turns: [VecDeque<usize>; 2],
+    back_edge_turns: u32,
+    pace: Pace,
+}
+
+impl Inbox {
+    pub fn new(lanes: Vec<InLane>, ready: Arc<ReadySet>) -> Self {
+        Self { lanes, ready, turns: Default::default(), back_edge_turns: 0, pace: Pace::default() }
+    }
+
+    /// The next message and its lane. A batch must be given to [`Self::finish`] before the next call.
+    pub fn take(&mut self) -> Option<(usize, Message)> {
+        let enqueue = |index: usize, turns: &mut [VecDeque<usize>; 2], lanes: &mut [InLane]| {
+            let lane = &mut lanes[index];
+            if !lane.queued && !lane.rx.is_empty() {
+                lane.queued = true;
+                turns[usize::from(lane.course == Course::Back)].push_back(index);
+            }
+        };
+        self.ready.drain(|index| enqueue(index, &mut self.turns, &mut self.lanes));
+        self.back_edge_turns = (self.back_edge_turns + 1) % BACK_EDGE_TURNS;
+        let preferred = usize::from(self.back_edge_turns > 0);
+        let index = self.turns[preferred].pop_front().or_else(|| self.turns[1 - preferred].pop_front())?;
+        let lane = &mut self.lanes[index];
+        lane.queued = false;
+        let message = lane.rx.take()?;
+        if let Message::Marker(_) = message {
+            lane.rx.release(lane.window);
+        }
+        enqueue(index, &mut self.turns, &mut self.lanes);
+        Some((index, message))
+    }
+
+    /// Returns a consumed batch's credit, sized by how long the task has been taking.
+    pub fn finish(&mut self, index: usize, batch: Vec<u8>, took: Duration, pool: &Pool) {
+        self.pace.record(batch.len(), took);
+        let lanes = self.lanes.len();
+        let lane = &mut self.lanes[index];
+        lane.window = self.pace.window(lane.window, batch.len(), lanes, pool.batch_bytes());
+        pool.give(batch);
+        lane.rx.release(lane.window);
+    }
+}

@@ -1,0 +1,49 @@
+//! An executor: one thread that steps its tasks, and sleeps when none has work.
+
+use std::sync::Arc;
+
+use super::{Task, earliest};
+use crate::control::Control;
+use crate::flow::bell::Bell;
+
+/// Giving way before sleeping lets senders on the same core refill the lanes, which keeps batches large.
+const YIELDS: u32 = 2;
+
+pub(crate) struct Executor {
+    pub name: String,
+    pub tasks: Vec<Box<dyn Task>>,
+    pub bell: Arc<Bell>,
+}
+
+impl Executor {
+    pub fn step(&mut self) -> bool {
+        self.tasks.iter_mut().fold(false, |worked, task| task.step() | worked)
+    }
+
+    pub fn rest(&mut self) -> Option<std::time::Instant> {
+        earliest(self.tasks.iter_mut().map(|task| task.rest()))
+    }
+
+    pub fn run(mut self, control: &Control) {
+        let mut orders_version = 0;
+        loop {
+            let rings = self.bell.rings();
+            if let Some(halt) = control.new_orders(&mut orders_version).and_then(|orders| orders.halt) {
+                return self.tasks.iter_mut().for_each(|task| task.halt(halt));
+            }
+            if !self.step() && !self.is_rung_soon(rings) {
+                let until = self.rest();
+                self.bell.sleep(rings, until);
+            }
+        }
+    }
+
+    fn is_rung_soon(&self, rings: u64) -> bool {
+        (0..YIELDS).any(|_| {
+            self.bell.rings() != rings || {
+                std::thread::yield_now();
+                self.bell.rings() != rings
+            }
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! What spout and bolt tasks share: following orders, recording errors, backing off, and announcing their end.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::monitor::shortened;
+use super::{WakeFlag, back_off};
+use crate::api::error::Severity;
+use crate::control::{Control, Orders};
+use crate::flow::lane::Marker;
+use crate::flow::outbox::Outbox;
+use crate::{Context, Error};
+
+const REBUILD_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
+
+pub(super) struct Life {
+    pub context: Context,
+    pub control: Arc<Control>,
+    pub wake: Arc<WakeFlag>,
+    pub orders: Orders,
+    pub span: tracing::Span,
+    /// It met a fatal error, and does nothing more.
+    pub dead: bool,
+    /// When the next instance may be built.
+    pub rebuild_at: Instant,
+    orders_version: u64,
+    failures: u32,
+    /// The task's count of work done at its last failure. More since then resets the back-off.
+    done_at_failure: u64,
+    /// The latest of each kind of marker sent in this epoch, to repeat over a link that has come back.
+    announced: Vec<Marker>,
+}
+
+impl Life {
+    pub fn new(context: Context, control: Arc<Control>, wake: Arc<WakeFlag>) -> Self {
+        Self {
+            span: tracing::error_span!(parent: None, "task", component = context.component().id, id = context.task),
+            orders: control.orders(),
+            rebuild_at: control.now(),
+            context,
+            control,
+            wake,
+            dead: false,
+            orders_version: 0,
+            failures: 0,
+            done_at_failure: 0,
+            announced: Vec::new(),
+        }
+    }
+
+    pub fn follow_orders(&mut self, outbox: &mut Outbox) {
+        let Some(orders) = self.control.new_orders(&mut self.orders_version) else { return };
+        if orders.epoch != self.orders.epoch {
+            self.announced.clear();
+        } else if orders.relinks != self.orders.relinks {
+            self.announced.iter().for_each(|marker| outbox.mark(*marker));
+        }
+        self.orders = orders;
+    }
+
+    /// Sends a marker unless it has been sent, and says whether it was new.
+    pub fn announce(&mut self, marker: Marker, outbox: &mut Outbox) -> bool {
+        let new = !self.announced.contains(&marker);
+        if new {
+            self.announced.retain(|earlier| std::mem::discriminant(earlier) != std::mem::discriminant(&marker));
+            self.announced.push(marker);
+            outbox.mark(marker);
+        }
+        new
+    }
+
+    /// Call this only after the task's final figures have been published.
+    pub fn set_ended(&self, epoch: Option<u64>) {
+        if std::mem::replace(&mut *self.context.monitor.ended.lock(), epoch) != epoch {
+            self.control.news.ring();
+        }
+    }
+
+    /// Records a callback's error, stops the topology if it is fatal, and returns its full message.
+    pub fn record(&mut self, callback: &str, error: &Error) -> String {
+        let message = format!("`{}` failed in {callback}: {error}", self.context.component().id);
+        self.context.monitor.record_error(&message);
+        if error.severity() == Severity::Topology {
+            self.dead = true;
+            self.control.fail(shortened(&message));
+        }
+        message
+    }
+
+    /// Notes that an instance has been given up, after the task had done `done` work in all.
+    pub fn plan_rebuild(&mut self, done: u64) {
+        let progressed = std::mem::replace(&mut self.done_at_failure, done) != done;
+        self.failures = if progressed { 1 } else { self.failures.saturating_add(1) };
+        self.rebuild_at = self.control.now() + back_off(self.failures, REBUILD_PAUSES.0, REBUILD_PAUSES.1);
+    }
+
+    /// Reports results that no replay will bring back.
+    pub fn lose_results(&mut self, cause: String) {
+        self.dead = true;
+        match self.context.topology().rolls_back() {
+            true => self.control.ask_for_rollback(cause),
+            false => self.control.fail(cause),
+        }
+    }
+}

@@ -1,0 +1,374 @@
+//! A spout task's bookkeeping: its trees, replays, dead letters and outgoing batches.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Guarantee, TaskId};
+use gale_wire::report::Counts;
+
+use super::monitor::Monitor;
+use super::{LINGER, back_off, earliest};
+use crate::ack::MOST_TREES;
+use crate::ack::post::{Mail, Mailbox, Notice};
+use crate::ack::trees::{Slot, Trees};
+use crate::control::Control;
+use crate::flow::bell::Bell;
+use crate::flow::outbox::Outbox;
+use crate::tuple::write_value;
+use crate::{AsValue, Context, Error, MAX_DEPTH, Packed, Row, Value, Values};
+
+/// Bounds what bolts can hold when `topology.max.spout.pending` is not set. Credit usually allows far fewer.
+const DEFAULT_MOST_PENDING: usize = 1 << 18;
+/// The spout pauses while its copies for replay take more than this.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+/// A slot keeps a buffer up to this size for its next tuple.
+const REUSED_BYTES: usize = 512;
+const REPLAY_PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(10));
+/// How long one [`Notice::Hold`] pauses the spout.
+const HOLD: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Address<'a> {
+    /// `None` for the default stream.
+    pub stream: Option<&'a str>,
+    pub task: Option<TaskId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tracking {
+    None,
+    /// Gale replays it.
+    Replayed,
+    /// The spout is told what became of it.
+    Id(u64),
+}
+
+/// What to tell the spout about one of its ids.
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Acked(u64),
+    Failed(u64),
+}
+
+#[derive(Default)]
+struct Pending {
+    id: Option<u64>,
+    /// Whether `values` holds a copy for Gale to replay.
+    kept: bool,
+    values: Vec<u8>,
+    stream: usize,
+    task: Option<TaskId>,
+    failures: u32,
+}
+
+pub(crate) struct Source {
+    pub outbox: Outbox,
+    pub control: Arc<Control>,
+    /// What the spout has not been told yet.
+    pub(super) outcomes: Vec<Outcome>,
+    pub(super) listening: Listening,
+    /// An error from outside the spout's own thread or calls.
+    pub(super) error: Option<(&'static str, Error)>,
+    /// Whether the companion thread knows that there may be something unsent.
+    pub(super) watched: bool,
+    trees: Trees<Pending>,
+    mailbox: Arc<Mailbox>,
+    mail: Mail,
+    replays: BinaryHeap<Reverse<(Instant, Slot)>>,
+    kept_bytes: usize,
+    rules: Rules,
+    counts: Counts,
+    monitor: Arc<Monitor>,
+    bell: Arc<Bell>,
+    started: Instant,
+    now: Instant,
+    now_micros: u64,
+    flushed_at: Instant,
+    emitted_at_flush: u64,
+    next_sweep: Instant,
+    held_until: Option<Instant>,
+}
+
+/// What the companion thread has done with outcomes on behalf of an [`AckListener`](crate::AckListener).
+#[derive(Default)]
+pub(super) struct Listening {
+    pub in_progress: bool,
+    pub told_of_failure: bool,
+}
+
+struct Rules {
+    tracked: bool,
+    most_pending: usize,
+    timeout: Option<Duration>,
+    default_stream: Option<usize>,
+    /// The `errors` stream and the retry limit, if there are both and the stream has a reader.
+    dead_letters: Option<(usize, u32)>,
+}
+
+impl Source {
+    pub fn new(
+        context: &Context,
+        outbox: Outbox,
+        mailbox: Arc<Mailbox>,
+        bell: Arc<Bell>,
+        control: Arc<Control>,
+    ) -> Self {
+        let settings = context.settings();
+        let stream = |name: &str| outbox.streams.iter().position(|stream| stream.declared.name == name);
+        let rules = Rules {
+            tracked: context.topology().guarantee == Guarantee::AtLeastOnce,
+            most_pending: settings
+                .max_spout_pending
+                .map_or(DEFAULT_MOST_PENDING, |most| (most as usize).min(MOST_TREES / 2)),
+            timeout: settings.message_timeout,
+            default_stream: stream(DEFAULT_STREAM),
+            dead_letters: stream(ERRORS_STREAM)
+                .filter(|index| outbox.streams[*index].has_readers())
+                .zip(settings.max_retries),
+        };
+        let now = control.now();
+        Self {
+            outbox,
+            control,
+            outcomes: Vec::new(),
+            listening: Listening::default(),
+            error: None,
+            watched: false,
+            trees: Trees::new(context.task, fastrand::u64(..)),
+            mailbox,
+            mail: Mail::default(),
+            replays: BinaryHeap::new(),
+            kept_bytes: 0,
+            rules,
+            counts: Counts::default(),
+            monitor: Arc::clone(&context.monitor),
+            bell,
+            started: now,
+            now,
+            now_micros: 0,
+            flushed_at: now,
+            emitted_at_flush: 0,
+            next_sweep: now,
+            held_until: None,
+        }
+    }
+
+    fn read_clock(&mut self) {
+        self.now = self.control.now();
+        self.now_micros = (self.now - self.started).as_micros() as u64;
+        self.outbox.judge_rate(self.now);
+    }
+
+    /// Prepares for an emit by a spout that may have been waiting for any length of time.
+    pub fn resume_after_wait(&mut self) {
+        self.read_clock();
+        if !std::mem::replace(&mut self.watched, true) {
+            self.bell.ring();
+        }
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.trees.len() < self.rules.most_pending
+            && self.kept_bytes < MOST_KEPT_BYTES
+            && !self.outbox.alert
+            && self.held_until.is_none()
+    }
+
+    /// Whether every tree has been settled, and the spout told.
+    pub(super) fn is_settled(&self) -> bool {
+        self.trees.len() == 0
+            && self.outcomes.is_empty()
+            && !self.listening.in_progress
+            && !self.listening.told_of_failure
+    }
+
+    #[inline]
+    pub fn emit(&mut self, address: Address<'_>, tracking: Tracking, values: &[Value<'_>]) {
+        let usual = self.rules.default_stream.filter(|_| address.stream.is_none());
+        let Some(stream) = usual.or_else(|| self.outbox.find_stream(address.stream.unwrap_or(DEFAULT_STREAM))) else {
+            return;
+        };
+        let id = if let Tracking::Id(id) = tracking { Some(id) } else { None };
+        if self.outcomes.len() >= MOST_TREES {
+            return self.overflow();
+        }
+        if !self.rules.tracked || tracking == Tracking::None {
+            self.outbox.anchors.set(std::iter::empty());
+            self.outbox.route(stream, address.task, values);
+            self.outcomes.extend(id.map(Outcome::Acked));
+            return;
+        }
+        let Some(slot) = self.trees.claim() else { return self.overflow() };
+        let pending = self.trees.payload(slot);
+        (pending.id, pending.stream, pending.task, pending.failures) = (id, stream, address.task, 0);
+        pending.kept = id.is_none() || self.rules.dead_letters.is_some();
+        if pending.kept {
+            values.iter().for_each(|value| write_value(&mut pending.values, *value));
+            self.kept_bytes += pending.values.len();
+        }
+        self.launch(slot, stream, address.task, values);
+    }
+
+    #[cold]
+    fn overflow(&mut self) {
+        let cause = format!("it emitted more than {MOST_TREES} tracked tuples without returning");
+        self.error.get_or_insert(("next", Error::fatal(cause)));
+    }
+
+    #[inline]
+    fn launch(&mut self, slot: Slot, stream: usize, task: Option<TaskId>, values: &[Value<'_>]) {
+        let root = self.trees.open(slot, self.now_micros);
+        self.outbox.anchors.set(std::iter::once(root));
+        self.outbox.route(stream, task, values);
+        let edges = self.outbox.anchors.take_edges();
+        // A refused tuple made no edge, and must not pass for a processed one.
+        if !self.outbox.has_fault() {
+            self.toggle(root, edges);
+        }
+    }
+
+    #[inline]
+    fn toggle(&mut self, root: crate::ack::Root, edges: u64) {
+        if let Some((slot, born)) = self.trees.toggle(root, edges) {
+            self.counts.acked += 1;
+            self.counts.latency_micros += self.now_micros - born;
+            self.outcomes.extend(self.trees.payload(slot).id.map(Outcome::Acked));
+            self.release(slot);
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, slot: Slot) {
+        let values = &mut self.trees.payload(slot).values;
+        self.kept_bytes -= values.len();
+        values.clear();
+        values.shrink_to(REUSED_BYTES);
+        self.trees.release(slot);
+    }
+
+    /// Handles a closed tree. One that was lost rather than failed has no `cause`, and is no nearer its limit.
+    fn fail(&mut self, slot: Slot, cause: Option<&str>) {
+        self.counts.failed += 1;
+        let pending = self.trees.payload(slot);
+        if !pending.kept {
+            self.outcomes.extend(pending.id.map(Outcome::Failed));
+            return self.release(slot);
+        }
+        pending.failures = pending.failures.saturating_add(cause.is_some().into());
+        let mut pause = back_off(pending.failures, REPLAY_PAUSES.0, REPLAY_PAUSES.1);
+        if let (Some((errors, retries)), Some(cause)) = (self.rules.dead_letters, cause)
+            && pending.failures > retries
+            && pending.stream != errors
+        {
+            let stream = &self.outbox.streams[pending.stream].declared;
+            let fields: BTreeMap<_, _> = stream.fields.iter().zip(Values::of_sound(&pending.values)).collect();
+            if let Ok(tuple) = Packed::nested_at_most(MAX_DEPTH + 1, &fields) {
+                let mut letter = Vec::new();
+                (tuple.as_value(), &stream.name, cause, pending.failures)
+                    .with_values(|values| values.iter().for_each(|value| write_value(&mut letter, *value)));
+                self.kept_bytes = self.kept_bytes - pending.values.len() + letter.len();
+                (pending.values, pending.stream, pending.task, pending.failures) = (letter, errors, None, 0);
+                self.counts.dead_lettered += 1;
+                pause = Duration::ZERO;
+            }
+        }
+        self.replays.push(Reverse((self.now + pause, slot)));
+    }
+
+    /// Reads the mail, judges time-outs, replays and sends. Returns the time, and whether there was any mail.
+    pub(super) fn tend(&mut self) -> (Instant, bool) {
+        self.read_clock();
+        self.held_until.take_if(|until| *until <= self.now);
+        let had_mail = self.read_mail();
+        self.sweep();
+        self.outbox.retry();
+        self.replay();
+        if self.now - self.flushed_at >= LINGER {
+            self.flush();
+        }
+        (self.now, had_mail)
+    }
+
+    fn read_mail(&mut self) -> bool {
+        let mut mail = std::mem::take(&mut self.mail);
+        self.mailbox.collect(&mut mail);
+        for (root, edges) in &mail.acks {
+            self.toggle(*root, *edges);
+        }
+        for notice in &mail.notices {
+            match notice {
+                Notice::Failed(root, cause) => {
+                    self.trees.fail(*root).into_iter().for_each(|slot| self.fail(slot, Some(cause)))
+                }
+                Notice::Lost(root) => self.trees.fail(*root).into_iter().for_each(|slot| self.fail(slot, None)),
+                Notice::AllLost => self.trees.fail_all().into_iter().for_each(|slot| self.fail(slot, None)),
+                Notice::Extend(root) => self.trees.extend(*root, self.now_micros),
+                Notice::Hold => self.held_until = Some(self.now + HOLD),
+            }
+        }
+        self.mail = mail;
+        !self.mail.is_empty()
+    }
+
+    fn sweep(&mut self) {
+        let Some(timeout) = self.rules.timeout.filter(|_| self.now >= self.next_sweep) else { return };
+        self.next_sweep = self.now + (timeout / 4).min(Duration::from_secs(1));
+        let cause = format!("it was not fully processed within {} s", timeout.as_secs_f64());
+        for slot in self.trees.sweep(self.now_micros, timeout.as_micros() as u64) {
+            self.counts.timed_out += 1;
+            self.fail(slot, Some(&cause));
+        }
+    }
+
+    fn next_replay(&self) -> Option<Instant> {
+        let may_replay = !self.outbox.alert && self.held_until.is_none();
+        self.replays.peek().filter(|_| may_replay).map(|Reverse((due, _))| *due)
+    }
+
+    fn replay(&mut self) {
+        while self.next_replay().is_some_and(|due| due <= self.now)
+            && let Some(Reverse((_, slot))) = self.replays.pop()
+        {
+            let Pending { values, stream, task, failures, .. } = self.trees.payload(slot);
+            let is_new_letter = *failures == 0 && self.rules.dead_letters.is_some_and(|(errors, _)| errors == *stream);
+            self.counts.replayed += u64::from(!is_new_letter);
+            let (values, stream, task) = (values.clone(), *stream, *task);
+            Values::of_sound(&values).with_values(|values| self.launch(slot, stream, task, values));
+        }
+    }
+
+    /// Sends part-filled batches, and publishes the figures.
+    pub(super) fn flush(&mut self) {
+        (self.flushed_at, self.emitted_at_flush) = (self.now, self.outbox.emitted());
+        self.outbox.flush();
+        let mut report = self.monitor.report.lock();
+        (report.counts, report.pending) = (self.counts, self.trees.len() as u64);
+        self.outbox.fill_report(&mut report);
+    }
+
+    /// Whether anything has been emitted since the last flush.
+    pub(super) fn has_fresh_output(&self) -> bool {
+        self.outbox.emitted() != self.emitted_at_flush
+    }
+
+    /// When part-filled batches should leave at the latest.
+    pub(super) fn flush_due(&self) -> Instant {
+        self.flushed_at + LINGER
+    }
+
+    /// When [`Self::tend`] is next needed if no bell rings.
+    pub(super) fn next_duty(&self) -> Option<Instant> {
+        let sweeps = self.rules.timeout.is_some() && self.trees.len() > 0;
+        earliest([sweeps.then_some(self.next_sweep), self.next_replay(), self.held_until])
+    }
+
+    /// Forgets the ids of a spout that is being replaced: its successor would take them for its own.
+    pub(super) fn forget_ids(&mut self) {
+        self.outcomes.clear();
+        self.listening = Listening::default();
+        self.trees.payloads().for_each(|pending| pending.id = None);
+    }
+}

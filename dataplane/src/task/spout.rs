@@ -1,0 +1,268 @@
+//! Drives one spout instance: when it is opened, called, told of its trees, and closed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use gale_wire::worker::Mode;
+use parking_lot::Mutex;
+
+use super::companion::Companion;
+use super::guard::{catch_panic, drop_guarded};
+use super::life::Life;
+use super::pacing::Pacing;
+use super::source::{Outcome, Source};
+use super::{Task, WakeFlag, earliest};
+use crate::api::error::Severity;
+use crate::control::{Control, Halt};
+use crate::flow::lane::Marker;
+use crate::{Context, Error, Next, Result, Spout, SpoutOutput};
+
+/// The most calls to `next` between two looks at the clock and the mail.
+const CALLS_IN_A_TURN: u32 = 512;
+
+struct Instance {
+    /// First, so that its listener has stopped before the spout is dropped.
+    _companion: Option<Companion>,
+    spout: Box<dyn Spout>,
+    may_block: bool,
+    has_listener: bool,
+    active: bool,
+    pacing: Pacing,
+}
+
+pub(crate) struct SpoutTask {
+    life: Life,
+    source: Arc<Mutex<Source>>,
+    instance: Option<Instance>,
+    exhausted: bool,
+    closed: bool,
+    /// Whether the source had room at the last look.
+    has_room: bool,
+    emitted: u64,
+    outcomes: Vec<Outcome>,
+}
+
+impl SpoutTask {
+    pub fn new(context: Context, control: Arc<Control>, wake: Arc<WakeFlag>, source: Source) -> Self {
+        Self {
+            life: Life::new(context, control, wake),
+            source: Arc::new(Mutex::new(source)),
+            instance: None,
+            exhausted: false,
+            closed: false,
+            has_room: false,
+            emitted: 0,
+            outcomes: Vec::new(),
+        }
+    }
+
+    fn should_emit(&self) -> bool {
+        self.life.orders.mode == Mode::Active && self.life.orders.linked && !self.closed
+    }
+
+    fn open(&mut self) {
+        let mut context = self.life.context.clone();
+        let opened = catch_panic(|| {
+            let mut spout = context.job.factory.spout(context.component())?;
+            spout.open(&mut context)?;
+            let rate = match context.rate {
+                Some(rate) if rate.is_nan() || rate <= 0.0 => return Err(Error::fatal("a rate must be above 0")),
+                rate => rate.map(|rate| rate / f64::from(context.task_count())),
+            };
+            let (listener, may_block) = (spout.listener(), spout.may_block());
+            let has_listener = listener.is_some();
+            let companion = (has_listener || may_block && !self.life.control.is_stepped())
+                .then(|| Companion::start(Arc::clone(&self.source), Arc::clone(&self.life.wake.bell), listener));
+            let pacing = Pacing::new(rate, self.life.control.now());
+            Ok(Instance { _companion: companion.transpose()?, spout, may_block, has_listener, active: false, pacing })
+        });
+        match opened {
+            Ok(instance) => self.instance = Some(instance),
+            Err(error) => {
+                self.life.record("open", &error);
+                self.life.plan_rebuild(self.emitted);
+            }
+        }
+    }
+
+    fn call<T>(
+        &mut self,
+        name: &str,
+        callback: impl FnOnce(&mut dyn Spout, &mut SpoutOutput<'_>) -> Result<T>,
+    ) -> Option<T> {
+        let instance = self.instance.as_mut()?;
+        let mut out = SpoutOutput::new(&self.source, instance.may_block);
+        let result = catch_panic(|| callback(instance.spout.as_mut(), &mut out));
+        self.emitted += out.emitted;
+        drop(out);
+        result.inspect_err(|error| self.recover(name, error)).ok()
+    }
+
+    fn recover(&mut self, callback: &str, error: &Error) {
+        self.life.record(callback, error);
+        if error.severity() != Severity::Tuple {
+            drop_guarded(self.instance.take());
+            self.exhausted = false;
+            self.source.lock().forget_ids();
+            self.life.plan_rebuild(self.emitted);
+        }
+    }
+
+    fn follow_mode(&mut self, now: Instant) {
+        let wanted = self.should_emit();
+        let Some(instance) = self.instance.as_mut().filter(|instance| instance.active != wanted) else { return };
+        instance.active = wanted;
+        instance.pacing.wake(now);
+        match wanted {
+            true => self.call("activate", |spout, out| spout.activate(out)),
+            false => self.call("deactivate", |spout, out| spout.deactivate(out)),
+        };
+    }
+
+    /// Calls `ack` and `fail`, and says whether there was a failure among them.
+    fn tell_outcomes(&mut self) -> bool {
+        let mut outcomes = std::mem::take(&mut self.outcomes);
+        let any_failed = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(_)));
+        let mut untold = outcomes.drain(..);
+        while untold.len() > 0 && self.instance.is_some() {
+            self.call("ack or fail", |spout, out| {
+                untold.try_for_each(|outcome| match outcome {
+                    Outcome::Acked(id) => spout.ack(id, out),
+                    Outcome::Failed(id) => spout.fail(id, out),
+                })
+            });
+        }
+        drop(untold);
+        self.outcomes = outcomes;
+        any_failed
+    }
+
+    fn next_turn(&self) -> Option<Instant> {
+        let instance = self.instance.as_ref().filter(|instance| instance.active && self.has_room && !self.exhausted);
+        instance?.pacing.due_at()
+    }
+
+    fn take_turn(&mut self, now: Instant) {
+        let Some(instance) = &mut self.instance else { return };
+        let allowance = instance.pacing.allowance(now);
+        let (control, before) = (Arc::clone(&self.life.control), self.emitted);
+        let beat = control.pulse.load(Relaxed);
+        let last_call = self.call("next", |spout, out| {
+            for _ in (0..CALLS_IN_A_TURN).take_while(|_| control.pulse.load(Relaxed) == beat) {
+                let before = out.emitted;
+                if before >= allowance || !out.has_room {
+                    break;
+                }
+                let next = spout.next(out)?;
+                if next != Next::Poll || out.emitted == before {
+                    return Ok((next, out.emitted == before));
+                }
+            }
+            Ok((Next::Poll, false))
+        });
+        let (next, idle) = last_call.unwrap_or((Next::Poll, true));
+        self.exhausted = next == Next::End;
+        if let Some(instance) = &mut self.instance {
+            instance.pacing.turn_taken(self.emitted - before, next, idle, control.now());
+        }
+    }
+
+    /// Announces the end of input, and closes the spout once its trees are settled.
+    fn wind_down(&mut self) {
+        let Some(epoch) = self.life.orders.epoch else { return };
+        if !self.exhausted && self.life.orders.mode != Mode::Killed {
+            return;
+        }
+        let mut source = self.source.lock();
+        self.life.announce(Marker::Drain { epoch }, &mut source.outbox);
+        if !source.is_settled() {
+            return;
+        }
+        source.flush();
+        drop(source);
+        self.close();
+        self.life.announce(Marker::End { epoch, complete: self.exhausted }, &mut self.source.lock().outbox);
+        self.life.set_ended(Some(epoch));
+    }
+
+    fn close(&mut self) {
+        self.closed = true;
+        if let Some(mut instance) = self.instance.take() {
+            if let Err(error) = catch_panic(|| instance.spout.close()) {
+                self.life.record("close", &error);
+            }
+            drop_guarded(instance);
+        }
+    }
+}
+
+impl Task for SpoutTask {
+    fn step(&mut self) -> bool {
+        if self.life.dead {
+            return false;
+        }
+        let _logging_as_task = self.life.span.clone().entered();
+        let mut source = self.source.lock();
+        self.life.follow_orders(&mut source.outbox);
+        let (now, had_mail) = source.tend();
+        let fault = source.outbox.take_fault().map(|fault| ("emit", Error::fatal(fault)));
+        let error = fault.or(source.error.take());
+        let mut any_failed = std::mem::take(&mut source.listening.told_of_failure);
+        if !self.instance.as_ref().is_some_and(|instance| instance.has_listener) {
+            std::mem::swap(&mut self.outcomes, &mut source.outcomes);
+        }
+        self.has_room = source.has_room();
+        drop(source);
+
+        if let Some((callback, error)) = error {
+            self.recover(callback, &error);
+            return true;
+        }
+        if self.instance.is_none() && self.should_emit() && now >= self.life.rebuild_at {
+            self.open();
+            return true;
+        }
+        let (before, had_outcomes) = (self.emitted, !self.outcomes.is_empty());
+        self.follow_mode(now);
+        any_failed |= self.tell_outcomes();
+        self.exhausted &= !any_failed;
+        if let Some(instance) = self.instance.as_mut().filter(|_| self.life.wake.take() || any_failed) {
+            instance.pacing.wake(now);
+        }
+        // What a callback emitted may have used up the room, or been refused.
+        if self.emitted != before {
+            return true;
+        }
+        if self.next_turn().is_some_and(|due| due <= now) {
+            self.take_turn(now);
+            return true;
+        }
+        if !self.life.dead {
+            self.wind_down();
+        }
+        had_mail || had_outcomes
+    }
+
+    fn rest(&mut self) -> Option<Instant> {
+        let mut source = self.source.lock();
+        // A spout that waits for credit will soon have more to add to its other batches.
+        let lingers = Some(source.flush_due()).filter(|_| source.outbox.is_blocked() && source.has_fresh_output());
+        if lingers.is_none() {
+            source.flush();
+        }
+        self.has_room = source.has_room();
+        let opens = self.instance.is_none() && self.should_emit();
+        let duties = [lingers, source.next_duty(), self.next_turn(), opens.then_some(self.life.rebuild_at)];
+        earliest(duties).filter(|_| !self.life.dead)
+    }
+
+    fn halt(&mut self, halt: Halt) {
+        let _logging_as_task = self.life.span.clone().entered();
+        self.source.lock().flush();
+        match halt {
+            Halt::CleanUp => self.close(),
+            Halt::Abandon => drop_guarded(self.instance.take()),
+        }
+    }
+}
