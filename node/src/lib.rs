@@ -1,1 +1,3 @@
 //! The gale binary: Nimbus, supervisor, HTTP API and command line.
+
+pub mod server;

@@ -13,7 +13,9 @@ use gale_wire::worker::{Directive, WorkerId};
 use serde::{Deserialize, Serialize};
 
 pub use command::{Command, Outcome, Refusal};
-pub use record::{Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Spec, Status, Submission, TopologyRecord};
+pub use record::{
+    Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Site, Spec, Status, Submission, TopologyRecord,
+};
 
 /// Everything that the nodes agree on. A clone shares the large parts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

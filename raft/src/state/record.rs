@@ -1,6 +1,6 @@
 //! What the cluster knows about one topology.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,8 +47,10 @@ pub struct Submission {
     pub resources: Option<Blob>,
     /// The author's binary.
     pub binary: Option<Blob>,
-    /// The node that a component must stay on, for those whose paths differ between nodes.
-    pub pins: BTreeMap<String, String>,
+    /// Where each component that names an absolute path may run.
+    pub sites: BTreeMap<String, Site>,
+    /// What its author was told.
+    pub notes: Vec<String>,
     /// When it was submitted, in milliseconds since 1970.
     pub at_millis: u64,
 }
@@ -58,6 +60,15 @@ impl Submission {
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.resources.iter().chain(&self.binary)
     }
+}
+
+/// The nodes on which a component's paths were seen to mean the same thing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    /// Their names.
+    pub nodes: BTreeSet<String>,
+    /// Why there is only one, if the nodes differed.
+    pub reason: Option<String>,
 }
 
 /// A topology that is stored as JSON text, so that its types can gain fields.

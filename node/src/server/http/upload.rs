@@ -1,0 +1,130 @@
+//! Reads a submission from a request: a plain topology file, or parts that are streamed to disk.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Multipart, Query, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::{Extension, Json};
+use futures_util::{Stream, StreamExt};
+use gale_topology::limits;
+use gale_wire::api::SubmitReply;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::IsTls;
+use super::error::ApiError;
+use crate::server::Node;
+use crate::server::blobs::Received;
+use crate::server::submit::{self, SubmitError, Upload};
+
+/// The most that the part `resources` or `binary` may hold.
+const MAX_FILE_BYTES: u64 = 4 << 30;
+
+/// An upload that makes no progress for this long is given up.
+const STALL: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+pub struct Parameters {
+    #[serde(default)]
+    inactive: bool,
+}
+
+pub async fn submit(
+    State(node): State<Arc<Node>>,
+    Extension(IsTls(is_tls)): Extension<IsTls>,
+    Query(parameters): Query<Parameters>,
+    request: Request,
+) -> Result<(StatusCode, Json<SubmitReply>), ApiError> {
+    let host = text_of(request.headers(), header::HOST).unwrap_or("HOST");
+    let url = format!("{}://{host}/api/v1/topology", if is_tls { "https" } else { "http" });
+    let content_type = text_of(request.headers(), header::CONTENT_TYPE).unwrap_or_default();
+    let upload = if content_type.to_ascii_lowercase().starts_with("multipart/form-data") {
+        parts(&node, Multipart::from_request(request, &()).await.map_err(ApiError::bad_request)?).await?
+    } else {
+        Upload {
+            topology: Some(text("the topology file", request.into_body().into_data_stream()).await?),
+            ..Default::default()
+        }
+    };
+    // A task of its own, so that a client that leaves does not strand a probe file.
+    let submitting = tokio::spawn(async move { submit::submit(&node, upload, !parameters.inactive, &url).await });
+    let reply = submitting.await.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
+    Ok((StatusCode::CREATED, Json(reply)))
+}
+
+fn text_of(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+async fn parts(node: &Node, mut multipart: Multipart) -> Result<Upload, ApiError> {
+    let (mut upload, mut seen) = (Upload::default(), Vec::new());
+    while let Some(part) = progress(multipart.next_field()).await? {
+        let name = part.name().unwrap_or_default().to_owned();
+        let what = format!("the part `{name}`");
+        match name.as_str() {
+            _ if seen.contains(&name) => return Err(ApiError::bad_request(format!("{what} was sent twice"))),
+            "topology" => upload.topology = Some(text(&what, part).await?),
+            "settings" => upload.settings = json(&what, part).await?,
+            "arguments" => upload.arguments = json(&what, part).await?,
+            "resources" => upload.resources = Some(file(node, &what, part).await?),
+            "binary" => upload.binary = Some(file(node, &what, part).await?),
+            _ => {
+                let known = "topology, resources, binary, settings and arguments";
+                return Err(ApiError::bad_request(format!("{what} is unknown; the parts are {known}")));
+            }
+        }
+        seen.push(name);
+    }
+    Ok(upload)
+}
+
+async fn progress<T, E: Display>(step: impl Future<Output = Result<T, E>>) -> Result<T, ApiError> {
+    match tokio::time::timeout(STALL, step).await {
+        Ok(result) => result.map_err(|error| ApiError::bad_request(format!("cannot read the request: {error}"))),
+        Err(_) => Err(ApiError(StatusCode::REQUEST_TIMEOUT, format!("the upload made no progress for {STALL:?}"))),
+    }
+}
+
+trait Chunks: Unpin + Send {
+    /// The next chunk of `what`, of which `so_far` bytes have been read.
+    fn chunk(
+        &mut self,
+        what: &str,
+        so_far: u64,
+        limit: u64,
+    ) -> impl Future<Output = Result<Option<Bytes>, ApiError>> + Send;
+}
+
+impl<E: Display, S: Stream<Item = Result<Bytes, E>> + Unpin + Send> Chunks for S {
+    async fn chunk(&mut self, what: &str, so_far: u64, limit: u64) -> Result<Option<Bytes>, ApiError> {
+        let chunk = progress(async { self.next().await.transpose() }).await?;
+        if chunk.as_ref().is_some_and(|chunk| so_far + chunk.len() as u64 > limit) {
+            let cause = format!("{what} is past the limit of {} MiB", limit >> 20);
+            return Err(ApiError(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        }
+        Ok(chunk)
+    }
+}
+
+async fn text(what: &str, mut chunks: impl Chunks) -> Result<String, ApiError> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.chunk(what, bytes.len() as u64, limits::FILE_BYTES as u64).await? {
+        bytes.extend_from_slice(&chunk);
+    }
+    String::from_utf8(bytes).map_err(|error| ApiError::bad_request(format!("{what} is not UTF-8 text: {error}")))
+}
+
+async fn json<T: DeserializeOwned>(what: &str, chunks: impl Chunks) -> Result<T, ApiError> {
+    serde_json::from_str(&text(what, chunks).await?).map_err(|error| ApiError::bad_request(format!("{what}: {error}")))
+}
+
+async fn file(node: &Node, what: &str, mut chunks: impl Chunks) -> Result<Received, ApiError> {
+    let mut incoming = node.blobs.receive().map_err(SubmitError::from)?;
+    while let Some(chunk) = chunks.chunk(what, incoming.size(), MAX_FILE_BYTES).await? {
+        incoming.write(&chunk).await.map_err(SubmitError::from)?;
+    }
+    Ok(incoming.finish().await.map_err(SubmitError::from)?)
+}

@@ -1,0 +1,102 @@
+//! What this machine offers to workers, and the address at which others reach it.
+
+use std::io;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use gale_topology::NodeSettings;
+use serde::{Deserialize, Serialize};
+
+use super::NodeError;
+
+const FEWEST_DEFAULT_SLOTS: u32 = 4;
+const FIRST_DEFAULT_PORT: u16 = 6700;
+
+/// What a node can give to workers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Capacity {
+    pub slots: u32,
+    /// 100 is a core.
+    pub cpu: f64,
+    /// In MiB.
+    pub memory: f64,
+}
+
+/// What workers get from this machine.
+pub struct Machine {
+    pub capacity: Capacity,
+    pub listen_ip: IpAddr,
+    pub ports: Vec<RangeInclusive<u16>>,
+    /// The `gale` binary. It is looked up once, because the system's answer changes when the file is replaced.
+    pub program: PathBuf,
+}
+
+impl Machine {
+    /// Measures whatever the settings leave open.
+    pub fn detect(settings: &NodeSettings, listen_ip: IpAddr) -> Result<Self, NodeError> {
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let slots = settings.ports.as_ref().map_or(cores.max(FEWEST_DEFAULT_SLOTS), |ports| ports.len() as u32);
+        let ports = match &settings.ports {
+            _ if listen_ip.is_loopback() => vec![0..=0],
+            Some(ports) => ports.iter().map(|&port| port..=port).collect(),
+            // The spare ports serve while stopping workers still hold theirs, and nodes that share a host.
+            None => vec![FIRST_DEFAULT_PORT..=FIRST_DEFAULT_PORT + (slots * 2).clamp(100, 10_000) as u16 - 1],
+        };
+        let capacity = Capacity {
+            slots,
+            cpu: settings.cpu.unwrap_or(f64::from(cores) * 100.0),
+            memory: settings.memory.map_or_else(memory_mib, Ok)?,
+        };
+        Ok(Self { capacity, listen_ip, ports, program: std::env::current_exe().map_err(NodeError::Process)? })
+    }
+}
+
+fn memory_mib() -> Result<f64, NodeError> {
+    let mut system = sysinfo::System::new().map_err(|error| NodeError::Process(io::Error::other(error)))?;
+    system.refresh_memory();
+    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    Ok((system.total_memory().min(limit) >> 20) as f64)
+}
+
+/// The host and port at which others reach a listener that was asked to bind `peer`.
+pub fn advertised(advertise: Option<&str>, peer: &str, bound: SocketAddr) -> Result<(String, u16), NodeError> {
+    let address = advertise.unwrap_or(peer);
+    let (host, port) = match address.rsplit_once(':') {
+        _ if address.parse::<Ipv6Addr>().is_ok() => (format!("[{address}]"), Some(0)),
+        Some((host, port)) if !address.ends_with(']') => (host.to_owned(), port.parse().ok()),
+        _ => (address.to_owned(), Some(0)),
+    };
+    let is_nowhere = host.is_empty() || unbracketed(&host).parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
+    match port {
+        Some(0) if !is_nowhere => Ok((host, bound.port())),
+        Some(port) if !is_nowhere => Ok((host, port)),
+        _ => Err(NodeError::NoAddress(address.to_owned())),
+    }
+}
+
+/// A host without the brackets that an IPv6 address has before a port.
+pub fn unbracketed(host: &str) -> &str {
+    host.trim_matches(['[', ']'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_advertised_address_falls_back_on_the_bound_port() {
+        let address = |advertise, peer| {
+            advertised(advertise, peer, ([0, 0, 0, 0], 7001).into()).ok().map(|(host, port)| format!("{host}:{port}"))
+        };
+        assert_eq!(address(None, "alpha:7001").unwrap(), "alpha:7001");
+        assert_eq!(address(None, "127.0.0.1:0").unwrap(), "127.0.0.1:7001");
+        assert_eq!(address(Some("alpha"), "0.0.0.0:7001").unwrap(), "alpha:7001");
+        assert_eq!(address(Some("alpha:9"), "0.0.0.0:7001").unwrap(), "alpha:9");
+        assert_eq!(address(Some("fd00::1"), "[::]:7001").unwrap(), "[fd00::1]:7001");
+        assert_eq!(address(Some("[fd00::1]"), "[::]:7001").unwrap(), "[fd00::1]:7001");
+        for nowhere in ["0.0.0.0:7001", "[::]:7001", "alpha:http"] {
+            assert_eq!(address(None, nowhere), None);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The leader's work: placing workers, noticing deaths, and deciding when a topology is over.
+
+mod figures;
+mod ledger;
+mod placing;
+mod reconciler;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use gale_raft::state::{ClusterState, Command, Outcome};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+pub use self::figures::add_task;
+pub use self::ledger::{Ledger, Pace, Span, WINDOWS};
+pub use self::reconciler::{Nimbus, Presence};
+use super::heartbeat::Heartbeat;
+use super::{Node, RETRY, wall_millis};
+
+/// A node whose workers are silent too is dead after this long.
+pub const SILENCE: Duration = Duration::from_millis(3500);
+
+/// How often deadlines are looked at. Everything else wakes Nimbus at once.
+const TICK: Duration = Duration::from_millis(100);
+
+/// The [`Nimbus`] of this node, which acts only while the node leads.
+#[derive(Default)]
+pub struct Shared {
+    nimbus: Mutex<Nimbus>,
+    news: Notify,
+}
+
+impl Shared {
+    pub fn hear(&self, state: &ClusterState, heartbeat: Heartbeat, now: Instant) {
+        self.lock().hear(state, heartbeat, now);
+        self.news.notify_one();
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Nimbus> {
+        self.nimbus.lock()
+    }
+}
+
+/// Writes Nimbus's decisions to Raft whenever this node leads.
+pub async fn run(node: Arc<Node>) {
+    let mut states = node.replica.state();
+    loop {
+        let (state, status) = (states.borrow_and_update().clone(), node.status());
+        if node.replica.is_leader() {
+            let commands = node.nimbus.lock().decide(&state, status.members.len(), Instant::now(), wall_millis());
+            join_all(commands.into_iter().map(|command| carry_out(&node, command))).await;
+        } else if status.leader.is_some_and(|leader| leader.id != status.id) {
+            *node.nimbus.lock() = Nimbus::default();
+        }
+        tokio::select! {
+            Ok(()) = states.changed() => {}
+            () = node.nimbus.news.notified() => {}
+            () = tokio::time::sleep(TICK) => {}
+        }
+    }
+}
+
+async fn carry_out(node: &Node, command: Command) {
+    let description = describe(&command);
+    match node.replica.write(command).await {
+        Ok(Outcome::Refused(_)) => {}
+        Ok(_) => description.into_iter().for_each(|description| tracing::info!("{description}")),
+        Err(error) => {
+            tracing::warn!("cannot record a decision: {error}");
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+fn describe(command: &Command) -> Option<String> {
+    Some(match command {
+        Command::Assign { topology, placement, .. } => {
+            let nodes: Vec<&str> = placement.workers.iter().map(|slot| slot.node.as_str()).collect();
+            format!("{topology}: placed on {}", nodes.join(", "))
+        }
+        Command::Vacate { worker, cause, .. } => format!("{}: lost worker {}: {cause}", worker.topology, worker.index),
+        Command::RollBack { topology, cause, .. } => format!("{topology}: starting again: {cause}"),
+        Command::Finish { topology, .. } => format!("{topology}: finished"),
+        Command::Fail { topology, cause, .. } => format!("{topology}: failed: {cause}"),
+        Command::Remove { topology } => format!("{topology}: removed"),
+        _ => return None,
+    })
+}

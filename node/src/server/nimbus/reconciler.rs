@@ -1,0 +1,180 @@
+//! Nimbus's decisions: the cluster's state, heartbeats and the time go in, and commands come out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gale_raft::state::{ClusterState, Command, Status, TopologyRecord};
+use gale_wire::report::Phase;
+use gale_wire::worker::WorkerId;
+
+use super::SILENCE;
+use super::ledger::Ledger;
+use super::placing::Placer;
+use crate::server::heartbeat::Heartbeat;
+use crate::server::machine::Capacity;
+
+/// A worker that is silent for this long, on a node that is not, has hung.
+pub(super) const WORKER_SILENCE: Duration = Duration::from_secs(30);
+
+/// After a longer gap between decisions this node has just become leader, or was itself stalled.
+const LONGEST_GAP: Duration = Duration::from_millis(1500);
+
+/// A topology fails when the same cause has ended this many attempts.
+pub(super) const SAME_CAUSE_LIMIT: usize = 5;
+
+/// What the leader knows beyond the replicated state.
+#[derive(Default)]
+pub struct Nimbus {
+    nodes: BTreeMap<String, Presence>,
+    topologies: BTreeMap<String, Watched>,
+    placer: Placer,
+    /// The first and the latest of an unbroken run of decisions. Silence from before it is not held against anyone.
+    awake: Option<(Instant, Instant)>,
+}
+
+/// A node's latest heartbeat.
+pub struct Presence {
+    pub heard: Instant,
+    pub version: String,
+    pub uptime: Duration,
+    pub capacity: Capacity,
+}
+
+#[derive(Default)]
+struct Watched {
+    ledger: Ledger,
+    killed: Option<Instant>,
+    /// When each worker's present incarnation was first seen listening.
+    listening: BTreeMap<u32, (u64, Instant)>,
+}
+
+impl Nimbus {
+    /// Takes in a node's heartbeat.
+    pub fn hear(&mut self, state: &ClusterState, heartbeat: Heartbeat, now: Instant) {
+        let Heartbeat { node, version, uptime, capacity, workers } = heartbeat;
+        self.nodes.insert(node, Presence { heard: now, version, uptime, capacity });
+        for relayed in workers {
+            if let (Some(record), Some(at)) =
+                (state.topologies.get(&relayed.worker.topology), now.checked_sub(relayed.age))
+            {
+                let watched = self.topologies.entry(record.id.clone()).or_default();
+                watched.ledger.hear(record, relayed.worker, relayed.report, at);
+            }
+        }
+    }
+
+    /// What should change, in a cluster whose Raft group has `expected_nodes` members.
+    pub fn decide(
+        &mut self,
+        state: &ClusterState,
+        expected_nodes: usize,
+        now: Instant,
+        at_millis: u64,
+    ) -> Vec<Command> {
+        let since = self.awake.filter(|(_, latest)| now - *latest <= LONGEST_GAP).map_or(now, |(first, _)| first);
+        self.awake = Some((since, now));
+        self.nodes.retain(|name, _| state.members.contains_key(name));
+        self.topologies.retain(|id, _| state.topologies.contains_key(id));
+
+        let mut commands = Vec::new();
+        for record in state.topologies.values() {
+            let watched = self.topologies.entry(record.id.clone()).or_default();
+            watched.ledger.follow(record, now);
+            watched.ledger.remember(record, now);
+            if record.status.wants_workers() {
+                commands.extend(watched.conclude(record, now, at_millis));
+            }
+        }
+        let is_judging = now - since >= SILENCE;
+        if is_judging {
+            commands.extend(self.give_up_workers(state, since, now, at_millis));
+        }
+        let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity)).collect();
+        commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now));
+        commands
+    }
+
+    /// The nodes that have been heard from lately.
+    pub fn live_nodes(&self, now: Instant) -> impl Iterator<Item = (&str, &Presence)> {
+        let live = self.nodes.iter().filter(move |(_, presence)| now - presence.heard < SILENCE);
+        live.map(|(name, presence)| (name.as_str(), presence))
+    }
+
+    pub fn ledger(&self, topology: &str) -> Option<&Ledger> {
+        self.topologies.get(topology).map(|watched| &watched.ledger)
+    }
+
+    /// Why some or all of a topology's workers have no place.
+    pub fn unplaced(&self, topology: &str) -> Option<&str> {
+        self.placer.reason(topology)
+    }
+
+    fn give_up_workers(&mut self, state: &ClusterState, since: Instant, now: Instant, at_millis: u64) -> Vec<Command> {
+        let mut commands = Vec::new();
+        for record in state.topologies.values().filter(|record| record.status.wants_workers()) {
+            let watched = self.topologies.entry(record.id.clone()).or_default();
+            for (node, worker) in record.workers().filter_map(|(_, node, worker)| Some((node, worker?))) {
+                let heard = watched.ledger.heard(&worker).unwrap_or(since).max(since);
+                let node_is_silent = self.nodes.get(node).is_none_or(|presence| now - presence.heard >= SILENCE);
+                let cause = if node_is_silent && now - heard >= SILENCE {
+                    format!("node {node} stopped answering")
+                } else if watched
+                    .listening_since(record, &worker, now)
+                    .is_some_and(|at| now - at.max(heard) >= WORKER_SILENCE)
+                {
+                    format!("it sent no report for {WORKER_SILENCE:?}")
+                } else {
+                    continue;
+                };
+                commands.push(Command::Vacate { worker, cause, at_millis });
+            }
+        }
+        commands
+    }
+}
+
+impl Watched {
+    fn listening_since(&mut self, record: &TopologyRecord, worker: &WorkerId, now: Instant) -> Option<Instant> {
+        record.process(worker)?.listener.as_ref()?;
+        let seen = self.listening.entry(worker.index).or_insert((worker.incarnation, now));
+        if seen.0 != worker.incarnation {
+            *seen = (worker.incarnation, now);
+        }
+        Some(seen.1)
+    }
+
+    /// The command that ends a topology or its attempt, if its workers' phases call for one.
+    fn conclude(&mut self, record: &TopologyRecord, now: Instant, at_millis: u64) -> Option<Command> {
+        let (topology, attempt, ledger) = (record.id.clone(), record.attempt, &self.ledger);
+        let ended = record.plan().epoch().filter(|&epoch| {
+            let count = ledger.phases().filter(|phase| **phase == Phase::Ended { epoch }).count();
+            count > 0 && count == record.seats.len()
+        });
+        let failure =
+            ledger.phases().find_map(|phase| if let Phase::Failed { cause } = phase { Some(cause) } else { None });
+        let loss = ledger
+            .phases()
+            .find_map(|phase| if let Phase::NeedsRollback { cause } = phase { Some(cause) } else { None });
+
+        if let Status::Killed { wait } = record.status {
+            let is_overdue = now - *self.killed.get_or_insert(now) >= wait;
+            let cannot_drain = failure.or(loss).is_some();
+            return (ended.is_some() || is_overdue || cannot_drain).then_some(Command::Remove { topology });
+        }
+        let figures = || Arc::new(ledger.figures(record));
+        let cause = match (failure, loss) {
+            (Some(cause), _) => cause.clone(),
+            (None, Some(cause))
+                if record.rollbacks.iter().filter(|known| *known == cause).count() + 1 < SAME_CAUSE_LIMIT =>
+            {
+                return Some(Command::RollBack { topology, attempt, cause: cause.clone() });
+            }
+            (None, Some(cause)) => format!("{SAME_CAUSE_LIMIT} attempts ended the same way: {cause}"),
+            (None, None) => {
+                return ended.map(|epoch| Command::Finish { topology, attempt, epoch, figures: figures(), at_millis });
+            }
+        };
+        Some(Command::Fail { topology, attempt, cause, figures: figures(), at_millis })
+    }
+}

@@ -1,0 +1,91 @@
+//! Starts one worker: its incarnation, its files, its command line and its boot message.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use gale_raft::state::{Command, Outcome, TopologyRecord};
+use gale_wire::worker::{Boot, WORKER_VARIABLE, WorkerId};
+use tokio::sync::OnceCell;
+
+use super::Progress;
+use super::process::{self, Process};
+use super::reconciler::Event;
+use crate::server::blobs::{self, archive};
+use crate::server::folders::unless_missing;
+use crate::server::{Node, blocking, wall_millis};
+
+/// The incarnation comes first, so that whatever goes wrong after it shows in the topology's status.
+pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32, unpacked: Arc<OnceCell<()>>) -> Progress {
+    let topology = record.id.clone();
+    let start = Command::Start { topology, index, node: node.member.name.clone(), at_millis: wall_millis() };
+    let Ok(Outcome::Started(worker)) = node.replica.write(start).await else {
+        return Progress::Happened(Event::Refused((record.id.clone(), index)));
+    };
+    match start_process(&node, &record, &worker, &unpacked).await {
+        Ok(process) => Progress::Spawned(process),
+        Err(error) => Progress::Happened(Event::Exited { worker, cause: format!("it could not be started: {error}") }),
+    }
+}
+
+async fn start_process(
+    node: &Node,
+    record: &TopologyRecord,
+    worker: &WorkerId,
+    unpacked: &OnceCell<()>,
+) -> io::Result<Process> {
+    let folder = node.folders.topology(&record.id);
+    let files = folder.join("files");
+    unpacked.get_or_try_init(|| unpack(node, record, &folder, files.clone())).await?;
+
+    let mut command = if record.submission.binary.is_some() {
+        let mut command = process::command(&binary_path(&folder, record));
+        command.args(&record.topology().arguments);
+        command
+    } else {
+        let mut command = process::command(&node.machine.program);
+        command.arg("worker");
+        command
+    };
+    command.current_dir(&files).envs(record.topology().settings().environment).env(WORKER_VARIABLE, "1");
+    let boot = Boot {
+        id: worker.clone(),
+        topology: record.submission.spec.text().to_owned(),
+        credentials: node.authority.worker_credentials(&record.id).map_err(io::Error::other)?,
+        nodes: node.addresses(),
+        listen_ip: node.machine.listen_ip,
+        listen_ports: node.machine.ports.clone(),
+        files,
+        cache: node.folders.cache(),
+    };
+    Process::spawn(command, boot, &folder).await
+}
+
+/// The binary takes its topology's name, so that it can be told apart in a list of processes.
+fn binary_path(folder: &Path, record: &TopologyRecord) -> PathBuf {
+    folder.join("bin").join(&record.topology().name)
+}
+
+async fn unpack(node: &Node, record: &TopologyRecord, folder: &Path, files: PathBuf) -> io::Result<()> {
+    let fetch = async |blob| match blob {
+        Some(blob) => blobs::fetch(node, &blob).await.map(Some),
+        None => Ok(None),
+    };
+    let resources = fetch(record.submission.resources.clone()).await?;
+    let binary = fetch(record.submission.binary.clone()).await?;
+    let link = binary_path(folder, record);
+    blocking(move || {
+        unless_missing(fs::remove_dir_all(&files))?;
+        fs::create_dir_all(&files)?;
+        if let Some(resources) = resources {
+            archive::unpack(&resources, &files)?;
+        }
+        if let Some((binary, bin)) = binary.zip(link.parent()) {
+            fs::create_dir_all(bin)?;
+            unless_missing(fs::remove_file(&link))?;
+            fs::hard_link(binary, &link)?;
+        }
+        Ok(())
+    })
+    .await
+}

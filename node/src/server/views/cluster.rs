@@ -1,0 +1,124 @@
+//! The summaries of the cluster, its nodes and its topologies.
+
+use gale_raft::Peer;
+use gale_raft::state::TopologyRecord;
+use gale_topology::WorkerSlot;
+use gale_wire::api::{self, ClusterSummary, NimbusStatus, NimbusSummary, SupervisorSummary, TopologyList, Uptime};
+use serde::{Deserialize, Serialize};
+
+use super::{Sources, Subject};
+use crate::server::VERSION;
+use crate::server::nimbus::Presence;
+
+/// All four summaries, as of one moment.
+#[derive(Serialize, Deserialize)]
+pub struct Overview {
+    pub cluster: ClusterSummary,
+    pub nimbuses: NimbusSummary,
+    pub supervisors: SupervisorSummary,
+    pub topologies: TopologyList,
+}
+
+/// What some workers reserve.
+#[derive(Default)]
+pub(super) struct Reserved {
+    pub slots: u32,
+    pub cpu: f64,
+    pub memory: f64,
+}
+
+impl Reserved {
+    /// Adds the chosen workers of a topology, unless it has freed them.
+    pub(super) fn add(mut self, record: &TopologyRecord, is_chosen: impl Fn(&WorkerSlot) -> bool) -> Self {
+        for slot in record.placement.workers.iter().filter(|slot| record.status.wants_workers() && is_chosen(slot)) {
+            self.slots += 1;
+            for component in
+                slot.executors.iter().filter_map(|executor| record.topology().component(&executor.component))
+            {
+                self.cpu += component.cpu;
+                self.memory += component.memory;
+            }
+        }
+        self
+    }
+}
+
+pub(super) fn overview(sources: &Sources<'_>) -> Overview {
+    let supervisors: Vec<_> =
+        sources.nimbus.live_nodes(sources.now).map(|(name, presence)| supervisor(sources, name, presence)).collect();
+    let mut nimbuses: Vec<_> =
+        sources.raft.members.iter().filter(|peer| peer.voter).map(|peer| nimbus(sources, peer, &supervisors)).collect();
+    nimbuses.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut topologies: Vec<_> =
+        sources.state.topologies.values().map(|record| Subject::new(sources, record).summary()).collect();
+    topologies.sort_by(|a, b| a.name.cmp(&b.name));
+
+    let mut cluster = ClusterSummary {
+        storm_version: VERSION.to_owned(),
+        supervisors: supervisors.len() as u32,
+        topologies: topologies.len() as u32,
+        executors_total: topologies.iter().map(|topology| topology.executors_total).sum(),
+        tasks_total: topologies.iter().map(|topology| topology.tasks_total).sum(),
+        ..Default::default()
+    };
+    for supervisor in &supervisors {
+        cluster.slots_total += supervisor.slots_total;
+        cluster.slots_used += supervisor.slots_used;
+        cluster.slots_free += supervisor.slots_total.saturating_sub(supervisor.slots_used);
+        cluster.total_mem += supervisor.total_mem;
+        cluster.total_cpu += supervisor.total_cpu;
+        cluster.avail_mem += (supervisor.total_mem - supervisor.used_mem).max(0.0);
+        cluster.avail_cpu += (supervisor.total_cpu - supervisor.used_cpu).max(0.0);
+    }
+    Overview {
+        cluster,
+        nimbuses: NimbusSummary { nimbuses },
+        supervisors: SupervisorSummary { supervisors },
+        topologies: TopologyList { topologies },
+    }
+}
+
+fn supervisor(sources: &Sources<'_>, name: &str, presence: &Presence) -> api::Supervisor {
+    let records = sources.state.topologies.values();
+    let used = records.fold(Reserved::default(), |used, record| used.add(record, |slot| slot.node == name));
+    api::Supervisor {
+        id: name.to_owned(),
+        host: sources.host(name),
+        uptime: Uptime::from_seconds(presence.uptime.as_secs()),
+        slots_total: presence.capacity.slots,
+        slots_used: used.slots,
+        total_mem: presence.capacity.memory,
+        total_cpu: presence.capacity.cpu,
+        used_mem: used.memory,
+        used_cpu: used.cpu,
+        version: presence.version.clone(),
+    }
+}
+
+/// A voter that has never registered is known only by its peer address.
+fn nimbus(sources: &Sources<'_>, voter: &Peer, supervisors: &[api::Supervisor]) -> api::Nimbus {
+    let member = sources.state.members.values().find(|member| member.peer == voter.address);
+    let name = member.map_or(&voter.address, |member| &member.name);
+    let live = supervisors.iter().find(|supervisor| supervisor.id == *name);
+    let uptime = live.map(|live| live.uptime.clone()).unwrap_or_default();
+    let status = match live {
+        _ if sources.is_leader && voter.id == sources.raft.id => NimbusStatus::Leader,
+        Some(_) => NimbusStatus::NotALeader,
+        None => NimbusStatus::Offline,
+    };
+    api::Nimbus {
+        name: name.clone(),
+        host: sources.host(name),
+        port: member.map_or(0, |member| member.http_port),
+        status,
+        version: live.map(|live| live.version.clone()).unwrap_or_default(),
+        nimbus_up_time: uptime.text,
+        nimbus_up_time_seconds: uptime.seconds,
+    }
+}
+
+impl Sources<'_> {
+    pub(super) fn host(&self, node: &str) -> String {
+        self.state.members.get(node).map(|member| member.host.clone()).unwrap_or_default()
+    }
+}
