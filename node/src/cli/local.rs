@@ -1,0 +1,66 @@
+//! `gale local`: a topology file in this process.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use gale_components::Builtins;
+use gale_topology::{Checked, Topology};
+use gale_ui::text::count;
+use gale_wire::api::Totals;
+use gale_wire::report::{Counts, TaskReport};
+use serde::Serialize;
+use serde_json::json;
+
+use super::arguments::Reading;
+use super::error::{Error, Result};
+use super::output::{Output, table, tell};
+use super::source::{self, Contents};
+use super::submit::guarantee_and_notes;
+
+/// One component's counts over the whole run.
+#[derive(Serialize)]
+struct Row<'a> {
+    id: &'a str,
+    executed: u64,
+    #[serde(flatten)]
+    totals: Totals,
+}
+
+pub fn run(file: &Path, reading: &Reading, output: Output) -> Result<()> {
+    let Contents::Text(text) = source::read(file)? else {
+        return Err(Error::Usage(format!("{} is a binary; a Rust topology runs locally by itself", file.display())));
+    };
+    let Checked { topology, notes } = source::check(file, &text, &source::check_options(file, reading)?)?;
+    let (name, guarantee) = (&topology.name, topology.guarantee.to_string());
+    // Standard output belongs to the topology's `print` bolts.
+    tell(&format!("Running {name}\n{}", guarantee_and_notes(&guarantee, &notes)));
+
+    gale_dataplane::init_logging();
+    let start = Instant::now();
+    let reports = gale_dataplane::run_local(topology.clone(), Arc::new(Builtins), source::folder_of(file)?)
+        .map_err(|cause| Error::TopologyFailed { name: name.clone(), cause: cause.to_string() })?;
+    let seconds = start.elapsed().as_secs_f64();
+
+    let rows = rows(&topology, &reports);
+    if output.json {
+        return output
+            .result(&json!({ "name": name, "guarantee": guarantee, "seconds": seconds, "components": rows }), "");
+    }
+    let cells = rows.iter().map(|Row { id, executed, totals }| {
+        [id.to_string(), count(*executed), count(totals.emitted), count(totals.acked), count(totals.failed)]
+    });
+    let counts = table(["COMPONENT", "EXECUTED", "EMITTED", "ACKED", "FAILED"], cells);
+    tell(&format!("{name} ended after {seconds:.2} s\n{counts}"));
+    Ok(())
+}
+
+fn rows<'a>(topology: &'a Topology, reports: &[TaskReport]) -> Vec<Row<'a>> {
+    let mut rows = Vec::new();
+    for (component, tasks) in topology.task_ranges() {
+        let mut counts = Counts::default();
+        reports.iter().filter(|report| tasks.contains(&report.task)).for_each(|report| counts += report.counts);
+        rows.push(Row { id: &component.id, executed: counts.executed, totals: counts.into() });
+    }
+    rows
+}

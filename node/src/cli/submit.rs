@@ -1,0 +1,124 @@
+//! `gale validate` and `gale submit`.
+
+use std::path::Path;
+
+use gale_topology::Checked;
+use gale_ui::text::several;
+use gale_wire::api::{Status, SubmitReply, TopologyPage};
+use reqwest::blocking::multipart::{Form, Part};
+use serde_json::json;
+
+use super::arguments::{Reading, Submitting};
+use super::bundle::Bundle;
+use super::client::Client;
+use super::error::{Error, Result};
+use super::output::{Output, tell};
+use super::source::{Code, Source};
+use super::watch::watch;
+
+pub fn validate(file: &Path, reading: &Reading, arguments: &[String], output: Output) -> Result<()> {
+    let source = Source::load(file, reading, arguments)?;
+    let foreign = || Error::Usage(format!("{} is built for another platform; validate it there", file.display()));
+    let Checked { topology, mut notes } = source.checked.clone().ok_or_else(foreign)?;
+    // The topology is sound even where its data is not at hand.
+    notes.extend(bundle_of(&source).err().map(|error| format!("it cannot be submitted from here: {error}")));
+
+    let components = topology.components.len() as u32;
+    let tasks = topology.components.iter().map(|component| component.tasks).sum();
+    let (name, guarantee, workers) = (&topology.name, topology.guarantee.to_string(), topology.settings().workers);
+    let size = [several(components, "component"), several(tasks, "task"), several(workers, "worker")].join(", ");
+    let text = format!("{name} is valid: {size}\n{}", guarantee_and_notes(&guarantee, &notes));
+    let value = json!({
+        "name": name, "guarantee": guarantee, "notes": notes,
+        "components": components, "tasksTotal": tasks, "workersTotal": workers,
+    });
+    output.result(&value, &text)
+}
+
+/// All that is sent to the cluster.
+pub struct Submission {
+    source: Source,
+    bundle: Bundle,
+    inactive: bool,
+}
+
+impl Submission {
+    /// Finds every mistake that can be found without a cluster.
+    pub fn prepare(file: &Path, submitting: &Submitting) -> Result<Self> {
+        let source = Source::load(file, &submitting.reading, &submitting.arguments)?;
+        Ok(Self { bundle: bundle_of(&source)?, source, inactive: submitting.inactive })
+    }
+
+    pub fn send(&self, client: &Client) -> Result<SubmitReply> {
+        // A dead node or a bad token is better found by a request that is small and safe to repeat.
+        client.topologies()?;
+        client.upload(if self.inactive { "topology?inactive=true" } else { "topology" }, || self.form())
+    }
+
+    fn form(&self) -> Result<Form> {
+        let form = Form::new().text("settings", json!(self.source.settings).to_string());
+        let form = match &self.source.code {
+            Code::Text(text) => form.text("topology", text.clone()),
+            Code::Binary { path, arguments } => form
+                .text("arguments", json!(arguments).to_string())
+                .part("binary", Part::file(path).map_err(Error::file("read", path))?),
+        };
+        if self.bundle.is_empty() {
+            return Ok(form);
+        }
+        let archive = self.bundle.clone().stream().map_err(Error::system("pack the topology's files"))?;
+        Ok(form.part("resources", Part::reader(archive).file_name("resources.tar.gz")))
+    }
+}
+
+fn bundle_of(source: &Source) -> Result<Bundle> {
+    let mut bundle = Bundle::default();
+    if let Some(folder) = source.resources() {
+        bundle.add_resources(&folder)?;
+    }
+    if let Some(checked) = &source.checked {
+        bundle.add_inputs(&checked.topology, &source.root)?;
+    }
+    Ok(bundle)
+}
+
+pub fn submit(client: &Client, submission: &Submission, wait: bool, output: Output) -> Result<()> {
+    let reply = submission.send(client)?;
+    if !wait {
+        return output.result(&reply, &accepted(&reply));
+    }
+    output.progress(&accepted(&reply))?;
+    let summary = wait_for_end(client, &reply)?.summary;
+    let mut value = json!(reply);
+    value["status"] = json!(summary.status);
+    value["failure"] = json!(summary.failure);
+    output.result(&value, &format!("{} is {}", summary.name, summary.status))?;
+    match summary.status {
+        Status::Finished => Ok(()),
+        _ => Err(Error::TopologyFailed { name: summary.name, cause: summary.failure.unwrap_or_default() }),
+    }
+}
+
+/// Waits for FINISHED or FAILED, and meanwhile tells of whatever holds the topology up.
+fn wait_for_end(client: &Client, reply: &SubmitReply) -> Result<TopologyPage> {
+    let mut told = Vec::new();
+    let ended = watch(client, &reply.id, |page| {
+        let ended = matches!(page.summary.status, Status::Finished | Status::Failed);
+        let mut troubles = gale_ui::text::reasons(page);
+        troubles.retain(|reason| reason.severity == gale_ui::text::Severity::Warning);
+        for trouble in troubles.iter().filter(|trouble| !ended && !told.contains(*trouble)) {
+            tell(&format!("{}: {}", trouble.title, trouble.detail));
+        }
+        told = troubles;
+        ended
+    })?;
+    ended.ok_or_else(|| Error::TopologyKilled(reply.name.clone()))
+}
+
+pub fn accepted(reply: &SubmitReply) -> String {
+    format!("Submitted {} as {}\n{}", reply.name, reply.id, guarantee_and_notes(&reply.guarantee, &reply.notes))
+}
+
+pub fn guarantee_and_notes(guarantee: &str, notes: &[String]) -> String {
+    notes.iter().fold(format!("Guarantee: {guarantee}"), |text, note| format!("{text}\nNote: {note}"))
+}
