@@ -31,7 +31,10 @@ pub(super) fn check(given: &[DraftEdge], parts: &Parts<'_>, findings: &mut Findi
             let cause = format!("{} has no input; add a stream to it or remove it", bolt.given.title());
             findings.refuse(&bolt.given.source, cause);
         }
-        check_keyed(bolt, &inputs, findings);
+        // The key of Flux's word counter comes from its senders' fields.
+        if inputs.iter().all(|input| parts.get(input.edge.from.as_str()).is_some_and(|from| from.described)) {
+            check_keyed(bolt, &inputs, findings);
+        }
     }
     given.iter().map(|given| Edge { grouping: plain_grouping(&given.edge), ..given.edge.clone() }).collect()
 }

@@ -81,6 +81,7 @@ fn other_java_is_refused_by_name() {
         ("[[python3, shout.py]]", "[]", "line 8: `constructorArgs` must hold the command and then any fields, such as [[python3, split.py], [word]]"),
         ("setDefaultStream", "setDefaultStrem", "line 9: unknown config method `setDefaultStrem`; did you mean `setDefaultStream`?"),
         ("setDefaultStream", "setNamedStream", "line 9: `setNamedStream` takes `args: [name, [field, ...]]`"),
+        ("from: shout", "from: shuot", "line 15: unknown component `shuot`; did you mean `shout`?"),
         ("to: log", "to: lgo", "line 16: unknown component `lgo`; did you mean `log`?"),
         ("to: log, grouping: { type: FIELDS, args: [word] } }", "to: log, grouping: { type: ALL } }\n  - { from: names, to: count, grouping: { type: GLOBAL } }",
          "line 10: bolt `count` counts its inputs' first fields, which differ (`loud`, `word`); give them one name"),
