@@ -190,7 +190,7 @@ pub(super) fn adapt(draft: &mut Draft, catalogue: &dyn Catalogue, findings: &mut
 fn leave_out_idle_bolts(draft: &mut Draft, findings: &mut Findings) {
     let ends: BTreeSet<&String> = draft.edges.iter().flat_map(|given| [&given.edge.from, &given.edge.to]).collect();
     // A bolt that a misspelt stream was meant for has to stay, to be suggested.
-    if ends.iter().all(|end| draft.components.iter().any(|component| component.id == **end)) {
+    if draft.edges.iter().all(|given| draft.components.iter().any(|component| component.id == given.edge.to)) {
         let idle = |component: &mut DraftComponent| component.role == Role::Bolt && !ends.contains(&component.id);
         for bolt in draft.components.extract_if(.., idle) {
             findings.notes.push(format!("{} is left out, as no stream points to it", bolt.title()));
