@@ -35,7 +35,8 @@ pub fn latency(millis: f64) -> String {
     match millis {
         999.5.. => format!("{} s", three_figures(millis / 1e3)),
         0.9995.. => format!("{} ms", three_figures(millis)),
-        0.0005.. => format!("{:.0} µs", millis * 1e3),
+        0.9995e-3.. => format!("{} µs", three_figures(millis * 1e3)),
+        0.5e-6.. => format!("{:.0} ns", millis * 1e6),
         _ => "–".into(),
     }
 }
@@ -148,7 +149,10 @@ mod tests {
     fn rounding_carries_into_the_next_unit() {
         let rates = [0.0, 0.26, 42.4, 999.6, 12_345.0, 999_700.0, f64::NAN].map(rate);
         assert_eq!(rates, ["0/s", "0.3/s", "42/s", "1.00k/s", "12.3k/s", "1.00M/s", "0/s"]);
-        assert_eq!([0.0, 0.004, 0.9999, 250.0, 1500.0].map(latency), ["–", "4 µs", "1.00 ms", "250 ms", "1.50 s"]);
+        assert_eq!(
+            [0.0, 9e-5, 0.004, 0.9999, 250.0, 1500.0].map(latency),
+            ["–", "90 ns", "4.00 µs", "1.00 ms", "250 ms", "1.50 s"]
+        );
     }
 
     #[test]

@@ -61,8 +61,9 @@ fn banner(reason: &text::Reason) -> Markup {
 }
 
 fn identity_cells(id: &str, figures: &ComponentFigures) -> Markup {
+    let type_name = figures.type_name.as_ref().filter(|type_name| *type_name != id);
     html! {
-        td.name { (id) @if let Some(type_name) = &figures.type_name { " " span.muted { (type_name) } } }
+        td.name { (id) @if let Some(type_name) = type_name { " " span.muted { (type_name) } } }
         td.number { (figures.executors) }
         td.number { (figures.tasks) }
     }

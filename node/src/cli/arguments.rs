@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use serde_json::Value;
+
+/// The options of [`Submitting`], which mean nothing to `gale dev` without a file.
+const ABOUT_A_FILE: [&str; 6] = ["overrides", "config", "filter", "env_filter", "inactive", "arguments"];
 
 /// A distributed stream processor with Storm's model, in one binary.
 #[derive(Parser)]
@@ -31,6 +34,7 @@ pub enum Command {
         reading: Reading,
     },
     /// Start a throwaway cluster of three nodes on this machine
+    #[command(group(ArgGroup::new("about_file").args(ABOUT_A_FILE).multiple(true).requires("file")))]
     Dev {
         /// A topology file or a Rust topology binary to submit
         file: Option<PathBuf>,
@@ -269,6 +273,12 @@ mod tests {
         assert!(advice("gale jar job.jar org.example.Main").unwrap().contains("gale submit"));
         assert!(advice("gale nimbus").unwrap().contains("gale node"));
         assert_eq!(advice("gale sumbit"), None);
+    }
+
+    #[test]
+    fn dev_takes_a_topologys_options_only_with_a_topology() {
+        let accepted = ["gale dev", "gale dev job.yaml -c a=1", "gale dev -c a=1"].map(|line| parse(line).is_ok());
+        assert_eq!(accepted, [true, true, false]);
     }
 
     #[test]

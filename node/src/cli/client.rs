@@ -10,7 +10,7 @@ use gale_wire::tls::Authority;
 use reqwest::blocking::multipart::Form;
 use reqwest::blocking::{self, RequestBuilder};
 use reqwest::{Certificate, Method, StatusCode, Url};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::arguments::Address;
 use super::credentials::Credentials;
@@ -38,7 +38,7 @@ struct Node {
 
 /// Why one node gave no answer.
 enum Miss {
-    /// The request never arrived.
+    /// The request never arrived whole.
     Unreachable(String),
     /// The node did nothing, and may do better soon.
     NotReady(String),
@@ -52,6 +52,9 @@ impl Client {
         let mut trusted = Vec::new();
         if let Some(file) = &address.ca_file {
             trusted = fs::read(file).map_err(Error::file("read certificates from", file))?;
+            if !Certificate::from_pem_bundle(&trusted).is_ok_and(|found| !found.is_empty()) {
+                return Err(Error::Usage(format!("{} holds no PEM certificate; `gale ca` prints one", file.display())));
+            }
         }
         if let Some(secret) = credentials.secret().filter(|_| urls.iter().any(|url| url.scheme() == "https")) {
             trusted.extend(format!("\n{}", Authority::new(secret)?.pem()).bytes());
@@ -94,6 +97,16 @@ impl Client {
     pub fn operate<T: DeserializeOwned>(&self, id: &str, operation: &str) -> Result<T> {
         let path = format!("topology/{}/{operation}", encode_id(id));
         self.call(Method::POST, &path, true, |request| Ok(request.timeout(REQUEST_TIMEOUT)))
+    }
+
+    /// Moves to a node that takes posts to this path with our token, by sending one that is empty and so is refused.
+    ///
+    /// A refusal that comes in the middle of a long upload is lost when the node closes the connection.
+    pub fn knock(&self, path: &str) -> Result<()> {
+        match self.call::<IgnoredAny>(Method::POST, path, true, |request| Ok(request.timeout(REQUEST_TIMEOUT))) {
+            Ok(_) | Err(Error::Refused { status: StatusCode::BAD_REQUEST, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Posts a form, which is made anew for each try, and never tries again once it may have taken effect.
@@ -152,7 +165,7 @@ fn http_client(url: &Url, trusted: &[u8]) -> reqwest::Result<blocking::Client> {
 fn exchange<T: DeserializeOwned>(request: RequestBuilder, url: &Url) -> std::result::Result<Result<T>, Miss> {
     let response = request.send().map_err(|error| transport_miss(&error, url))?;
     let status = response.status();
-    let body = response.bytes().map_err(|error| transport_miss(&error, url))?;
+    let body = response.bytes().map_err(|error| Miss::Uncertain(root_cause(&error)))?;
     let foreign = || format!("the reply ({status}) is not from a Gale node");
     if status.is_success() {
         return serde_json::from_slice(&body).map(Ok).map_err(|_| Miss::Uncertain(foreign()));
@@ -167,13 +180,15 @@ fn exchange<T: DeserializeOwned>(request: RequestBuilder, url: &Url) -> std::res
 
 fn transport_miss(error: &reqwest::Error, url: &Url) -> Miss {
     let cause = root_cause(error);
+    if error.is_body() {
+        return Miss::Unreachable(format!("the upload broke off ({cause})"));
+    }
     // These causes reach us only as text, and the hint is all that depends on their wording.
     let hint = match url.scheme() {
         "https" if cause.contains("UnknownIssuer") || cause.contains("BadSignature") => {
             "; the node has another cluster secret, or GALE_CA must name a file that holds the output of `gale ca`"
         }
         "https" if cause.contains("InvalidContentType") => "; this node speaks http://",
-        "http" if cause.contains("invalid HTTP version") => "; a node that listens off loopback speaks https://",
         _ => "",
     };
     if error.is_connect() { Miss::Unreachable(cause + hint) } else { Miss::Uncertain(cause + hint) }

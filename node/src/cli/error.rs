@@ -23,9 +23,10 @@ pub enum Error {
     #[error(
         "there is no cluster secret. Every node and administrator of a cluster needs the same one.\n\
          For a new cluster, make it once:\n    \
-         (umask 077; mkdir -p \"$(dirname {0:?})\"; openssl rand -hex 32 > {0:?})\n\
+         (umask 077; mkdir -p {folder:?}; openssl rand -hex 32 > {0:?})\n\
          Then copy that file to the same place on each machine (`scp -p`), or give it as --secret-file or in \
-         GALE_SECRET.\nA client can do without it, given GALE_TOKEN from `gale token`."
+         GALE_SECRET.\nA client can do without it, given GALE_TOKEN from `gale token`.",
+        folder = .0.parent().unwrap_or(.0)
     )]
     NoSecret(PathBuf),
     #[error("other users have access to the cluster secret; run `chmod 600 {}`", .0.display())]

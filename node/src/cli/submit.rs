@@ -1,9 +1,10 @@
 //! `gale validate` and `gale submit`.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use gale_topology::Checked;
-use gale_ui::text::several;
+use gale_ui::text::{Severity, reasons, several};
 use gale_wire::api::{Status, SubmitReply, TopologyPage};
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::json;
@@ -15,6 +16,9 @@ use super::error::{Error, Result};
 use super::output::{Output, tell};
 use super::source::{Code, Source};
 use super::watch::watch;
+
+/// Every topology is PENDING for a moment, which is not worth telling.
+const USUAL_START: Duration = Duration::from_secs(2);
 
 pub fn validate(file: &Path, reading: &Reading, arguments: &[String], output: Output) -> Result<()> {
     let source = Source::load(file, reading, arguments)?;
@@ -50,8 +54,7 @@ impl Submission {
     }
 
     pub fn send(&self, client: &Client) -> Result<SubmitReply> {
-        // A dead node or a bad token is better found by a request that is small and safe to repeat.
-        client.topologies()?;
+        client.knock("topology")?;
         client.upload(if self.inactive { "topology?inactive=true" } else { "topology" }, || self.form())
     }
 
@@ -101,11 +104,11 @@ pub fn submit(client: &Client, submission: &Submission, wait: bool, output: Outp
 
 /// Waits for FINISHED or FAILED, and meanwhile tells of whatever holds the topology up.
 fn wait_for_end(client: &Client, reply: &SubmitReply) -> Result<TopologyPage> {
-    let mut told = Vec::new();
+    let (start, mut told) = (Instant::now(), Vec::new());
     let ended = watch(client, &reply.id, |page| {
         let ended = matches!(page.summary.status, Status::Finished | Status::Failed);
-        let mut troubles = gale_ui::text::reasons(page);
-        troubles.retain(|reason| reason.severity == gale_ui::text::Severity::Warning);
+        let mut troubles = reasons(page);
+        troubles.retain(|reason| reason.severity == Severity::Warning && start.elapsed() > USUAL_START);
         for trouble in troubles.iter().filter(|trouble| !ended && !told.contains(*trouble)) {
             tell(&format!("{}: {}", trouble.title, trouble.detail));
         }
