@@ -16,7 +16,7 @@ mod worker;
 
 pub use api::bolt::Bolt;
 pub use api::context::Context;
-pub use api::error::{Error, Result};
+pub use api::error::{Error, Result, Severity};
 pub use api::factory::Factory;
 pub use api::held::Held;
 pub use api::metrics::{Counter, Gauge, Timer};
@@ -35,3 +35,9 @@ pub use tuple::{
     Tuple, Value, Values,
 };
 pub use worker::run_worker;
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -21,10 +21,14 @@ struct Details {
     place: Option<String>,
 }
 
+/// How far an [`Error`] reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Severity {
+pub enum Severity {
+    /// Only the tuple fails.
     Tuple,
+    /// The task is also rebuilt.
     Task,
+    /// The topology stops.
     Topology,
 }
 
@@ -58,7 +62,8 @@ impl Error {
         Self(Box::new(Details { severity, message: message.to_string(), place }))
     }
 
-    pub(crate) fn severity(&self) -> Severity {
+    /// How far it reaches.
+    pub fn severity(&self) -> Severity {
         self.0.severity
     }
 }

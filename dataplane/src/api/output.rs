@@ -77,6 +77,7 @@ impl Output {
 
     /// Starts a tuple on a named stream, to give it a task or other anchors.
     pub fn on(&mut self, stream: &str) -> Emission<'_> {
+        self.outbox.refusal = None;
         Emission { stream: self.outbox.find_stream(stream), task: None, roots: None, out: self }
     }
 
@@ -242,17 +243,23 @@ impl<'o> Emission<'o> {
 
     fn send(self, values: &[crate::Value<'_>]) -> &'o [TaskId] {
         let Self { out, stream, task, roots } = self;
-        let Some(stream) = stream else { return &[] };
-        let usual = roots.map(|roots| {
+        let usual = roots.as_ref().map(|roots| {
             out.settle_anchors(0);
             let usual = SmallVec::<[Root; 2]>::from_slice(out.outbox.anchors.roots());
-            out.outbox.anchors.set(roots.into_iter());
+            out.outbox.anchors.set(roots.iter().copied());
             usual
         });
-        out.outbox.route(stream, task, values);
+        if let Some(stream) = stream {
+            out.outbox.route(stream, task, values);
+        }
         if let Some(usual) = usual {
             out.settle_anchors(0);
             out.outbox.anchors.set(usual.into_iter());
+        }
+        if let Some(cause) = out.outbox.refusal.take() {
+            // Otherwise acking the anchors would pass the refused tuple off as processed.
+            out.fail_trees(roots.into_iter().flatten(), &cause);
+            return &[];
         }
         out.tasks.clear();
         out.tasks.extend(out.outbox.last_tasks());

@@ -112,6 +112,8 @@ pub(crate) struct Outbox {
     /// Set when there is a fault or the outbox is blocked, so that the tuple loop tests one flag.
     pub alert: bool,
     fault: Option<EmitError>,
+    /// Why the latest refused tuple was refused.
+    pub refusal: Option<String>,
     blocked: bool,
     senders: Vec<Sender>,
     /// The lanes that may have something unsent.
@@ -148,6 +150,7 @@ impl Outbox {
             },
             alert: false,
             fault: None,
+            refusal: None,
             blocked: false,
             senders,
             unsent: Vec::new(),
@@ -311,6 +314,7 @@ impl Outbox {
 
     #[cold]
     fn refuse(&mut self, fault: EmitError) {
+        self.refusal = Some(fault.to_string());
         self.fault.get_or_insert(fault);
         self.alert = true;
     }
