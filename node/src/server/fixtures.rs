@@ -1,1 +1,51 @@
+//! Cluster states for tests, built by the same commands as real ones.
 
+use std::sync::Arc;
+
+use gale_components::Builtins;
+use gale_raft::state::{ClusterState, Command, Member, Outcome, Spec, Submission};
+use gale_topology::{CheckOptions, check_file};
+use gale_wire::worker::WorkerId;
+
+/// A state with these members.
+pub fn cluster(names: &[&str]) -> ClusterState {
+    let mut state = ClusterState::default();
+    for (id, name) in (1..).zip(names) {
+        let (name, host, peer) = (name.to_string(), name.to_string(), format!("{name}:1"));
+        state.apply(Command::Register(Member { name, id, host, peer, http_port: 80 }));
+    }
+    state
+}
+
+/// A spout with tasks 1 to 3, read by a bolt that keeps no state, so that losing a worker starts no new attempt.
+pub fn submission(name: &str, workers: u32) -> Submission {
+    let text = format!(
+        "{{ name: {name}, config: {{ topology.workers: {workers} }}, spouts: [{{ id: a, type: generator, parallelism: 3 }}],
+            bolts: [{{ id: b, type: print }}], streams: [{{ from: a, to: b, grouping: {{ type: SHUFFLE }} }}] }}"
+    );
+    let spec = Spec::new(&check_file(&text, &CheckOptions::default(), &Builtins).unwrap().topology).unwrap();
+    let (sites, notes) = Default::default();
+    Submission { request: name.to_owned(), spec, resources: None, binary: None, sites, notes, at_millis: 0 }
+}
+
+/// Returns the topology's id.
+pub fn submit(state: &mut ClusterState, submission: Submission) -> String {
+    match state.apply(Command::Submit { submission: Arc::new(submission), active: true }) {
+        Outcome::Submitted { id } => id,
+        other => panic!("not submitted: {other:?}"),
+    }
+}
+
+/// Gives an empty seat a process that has not said hello.
+pub fn start(state: &mut ClusterState, topology: &str, index: u32) -> WorkerId {
+    let node = state.topologies[topology].placement.workers[index as usize].node.clone();
+    match state.apply(Command::Start { topology: topology.to_owned(), index, node, at_millis: 0 }) {
+        Outcome::Started(worker) => worker,
+        other => panic!("not started: {other:?}"),
+    }
+}
+
+/// Records a worker's hello.
+pub fn listen(state: &mut ClusterState, worker: &WorkerId) {
+    assert_eq!(state.apply(Command::Listening { worker: worker.clone(), pid: 100, port: 6700 }), Outcome::Done);
+}

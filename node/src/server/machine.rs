@@ -6,12 +6,14 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use gale_topology::NodeSettings;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::NodeError;
 
 const FEWEST_DEFAULT_SLOTS: u32 = 4;
 const FIRST_DEFAULT_PORT: u16 = 6700;
+const MOST_OPEN_FILES: u64 = 65_536;
 
 /// What a node can give to workers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +52,17 @@ impl Machine {
         };
         Ok(Self { capacity, listen_ip, ports, program: std::env::current_exe().map_err(NodeError::Process)? })
     }
+}
+
+/// Raises this process's limit on open files, often only 1024, as far as is useful and allowed, and returns it.
+pub fn open_files() -> u64 {
+    let limit = getrlimit(Resource::Nofile);
+    let had = limit.current.unwrap_or(MOST_OPEN_FILES);
+    let wanted = limit.maximum.map_or(MOST_OPEN_FILES, |maximum| maximum.min(MOST_OPEN_FILES));
+    if wanted > had && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok() {
+        return wanted;
+    }
+    had.min(MOST_OPEN_FILES)
 }
 
 fn memory_mib() -> Result<f64, NodeError> {

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Request;
-use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use gale_raft::RequestError;
@@ -83,7 +83,7 @@ fn mentions_html(headers: &HeaderMap, name: header::HeaderName) -> bool {
 
 /// Turns an error's text into `{"error", "errorMessage"}`, or into a page for a browser.
 pub async fn shape(request: Request, next: Next) -> Response {
-    let (method, wants_page): (Method, _) = (request.method().clone(), wants_page(&request));
+    let (method, wants_page) = (request.method().clone(), wants_page(&request));
     let response = next.run(request).await;
     let status = response.status();
     if status.as_u16() < 400 || mentions_html(response.headers(), header::CONTENT_TYPE) {

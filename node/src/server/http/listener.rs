@@ -10,6 +10,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -17,7 +18,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use super::{IsTls, router};
-use crate::server::machine::unbracketed;
+use crate::server::machine::{open_files, unbracketed};
 use crate::server::{CertificateFiles, Node, NodeError, NodeOptions, accept};
 
 /// A connection that takes longer to send a request's headers is closed.
@@ -63,13 +64,16 @@ fn users_config(CertificateFiles { certificate, key }: &CertificateFiles) -> Res
 /// Serves HTTP for as long as the node runs.
 pub async fn serve(node: Arc<Node>, tls: Option<TlsAcceptor>, listener: TcpListener) {
     let router = router(node).layer(Extension(IsTls(tls.is_some())));
-    loop {
+    // However many clients there are, Raft and the workers keep the other half of the files.
+    let room = Arc::new(Semaphore::new(open_files() as usize / 2));
+    while let Ok(place) = room.clone().acquire_owned().await {
         let socket = accept(&listener).await;
         let (router, tls) = (router.clone(), tls.clone());
         tokio::spawn(async move {
             if let Err(error) = connection(socket, tls, router).await {
                 tracing::debug!("an HTTP connection ended: {error}");
             }
+            drop(place);
         });
     }
 }

@@ -118,7 +118,7 @@ impl Nimbus {
                 let heard = watched.ledger.heard(&worker).unwrap_or(since).max(since);
                 let node_is_silent = self.nodes.get(node).is_none_or(|presence| now - presence.heard >= SILENCE);
                 let cause = if node_is_silent && now - heard >= SILENCE {
-                    format!("node {node} stopped answering")
+                    "the node stopped answering".to_owned()
                 } else if watched
                     .listening_since(record, &worker, now)
                     .is_some_and(|at| now - at.max(heard) >= WORKER_SILENCE)

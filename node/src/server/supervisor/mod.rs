@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use gale_raft::state::Command;
+use gale_raft::state::{Command, Outcome};
 use gale_wire::worker::WorkerId;
 use rustix::process::Signal;
 use tokio::sync::OnceCell;
@@ -117,10 +117,12 @@ impl Driver {
 
 async fn vacate(node: Arc<Node>, worker: WorkerId, cause: String) -> Progress {
     let command = Command::Vacate { worker: worker.clone(), cause: cause.clone(), at_millis: wall_millis() };
-    if node.replica.write(command).await.is_err() {
-        return Progress::Happened(Event::Refused((worker.topology, worker.index)));
+    match node.replica.write(command).await {
+        Err(_) => return Progress::Happened(Event::Refused((worker.topology, worker.index))),
+        // The cluster had given this worker up already.
+        Ok(Outcome::Refused(_)) => {}
+        Ok(_) => tracing::warn!("{}: lost worker {}: {cause}", worker.topology, worker.index),
     }
-    tracing::warn!("{}: lost worker {}: {cause}", worker.topology, worker.index);
     Progress::Happened(Event::Vacated(worker))
 }
 

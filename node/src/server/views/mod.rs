@@ -18,7 +18,7 @@ use super::nimbus::Nimbus;
 use super::peer::{self, PeerError, Reply, Request};
 use super::{Node, wall_millis};
 
-/// How long a read waits for the leader before it makes do with this node's state.
+/// How long the leader has to draw a view.
 const LEADER_LIMIT: Duration = Duration::from_secs(2);
 
 /// Which view is wanted. A window is in seconds, and `None` is all time.
@@ -65,7 +65,13 @@ struct Sources<'a> {
 
 /// The leader's view or, when there is none to ask, what this node knows.
 pub async fn get<T: DeserializeOwned>(node: &Arc<Node>, query: Query) -> Result<T, ViewError> {
-    let json = match peer::ask_leader(node, Request::View(query.clone()), LEADER_LIMIT).await {
+    let ask = || peer::ask_leader(node, Request::View(query.clone()), LEADER_LIMIT);
+    let mut reply = ask().await;
+    // Waiting out an election is better than answering without figures. A lasting outage is known at once.
+    if reply.is_err() && node.replica.sync().await.is_ok() {
+        reply = ask().await;
+    }
+    let json = match reply {
         Ok(Reply::View(view)) => view.map_err(ViewError::Missing)?,
         reply => {
             let mut alone = Nimbus::default();
