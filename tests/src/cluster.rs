@@ -132,8 +132,7 @@ impl Cluster {
     pub fn wait_until_settled(&self) {
         for node in self.nodes_up() {
             let look = || {
-                let process = node.process();
-                assert!(self.processes_on(&node.name).contains(&process.pid()), "{} has exited", node.name);
+                assert!(node.process().is_running(), "{} has exited", node.name);
                 node.api.get("/api/v1/supervisor/summary")
             };
             wait_for(&format!("{} lists every node that is up", node.name), look, |reply| {

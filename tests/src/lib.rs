@@ -19,6 +19,7 @@
 
 mod cluster;
 mod http;
+mod janitor;
 mod port;
 mod process;
 mod sandbox;

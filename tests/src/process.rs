@@ -1,10 +1,11 @@
 //! Running a program with its output in files, and judging how it ended.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
@@ -56,7 +57,7 @@ impl Invocation {
         let words = [self.command.get_program()].into_iter().chain(self.command.get_args());
         let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
         match self.command.spawn() {
-            Ok(child) => Process { child, line, log: self.log },
+            Ok(child) => Process { child: child.into(), line, log: self.log },
             Err(error) => panic!("cannot start `{line}`: {error}"),
         }
     }
@@ -84,7 +85,7 @@ impl Invocation {
 /// A running program. Dropping this kills it.
 #[derive(Debug)]
 pub struct Process {
-    child: Child,
+    child: RefCell<Child>,
     line: String,
     log: PathBuf,
 }
@@ -92,7 +93,7 @@ pub struct Process {
 impl Process {
     /// Its process id.
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.borrow().id()
     }
 
     /// What it has written to standard output so far.
@@ -106,18 +107,18 @@ impl Process {
     }
 
     /// Whether it has yet to exit.
-    pub fn is_running(&mut self) -> bool {
-        self.child.try_wait().expect("a child's status").is_none()
+    pub fn is_running(&self) -> bool {
+        self.exit_status().is_none()
     }
 
     /// Does what Ctrl-C does in a terminal.
     pub fn interrupt(&self) {
-        kill_process_group(Pid::from_child(&self.child), Signal::INT).expect("a process group to interrupt");
+        kill_process_group(Pid::from_child(&self.child.borrow()), Signal::INT).expect("a process group to interrupt");
     }
 
     /// Waits for exit status 0, and returns its standard output.
     #[track_caller]
-    pub fn succeeds(mut self) -> String {
+    pub fn succeeds(self) -> String {
         let code = self.exit_code();
         assert_eq!(code, Some(0), "`{}` failed: {}", self.line, self.stderr());
         self.stdout()
@@ -125,7 +126,7 @@ impl Process {
 
     /// Waits for it to refuse, and returns its standard error. A panic or a signal is no refusal.
     #[track_caller]
-    pub fn fails(mut self) -> String {
+    pub fn fails(self) -> String {
         let (code, message) = (self.exit_code(), self.stderr());
         let refused = code.is_some_and(|code| code != 0) && !message.is_empty() && !message.contains("panicked");
         assert!(refused, "`{}` should refuse, but ended with {code:?}: {}{message}", self.line, self.stdout());
@@ -133,17 +134,20 @@ impl Process {
     }
 
     #[track_caller]
-    fn exit_code(&mut self) -> Option<i32> {
-        let look = || self.child.try_wait().expect("a child's status");
-        wait_for(&format!("`{}` exits", self.line), look, Option::is_some)?.code()
+    fn exit_code(&self) -> Option<i32> {
+        wait_for(&format!("`{}` exits", self.line), || self.exit_status(), Option::is_some)?.code()
+    }
+
+    fn exit_status(&self) -> Option<ExitStatus> {
+        self.child.borrow_mut().try_wait().expect("a child's status")
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         // Both fail only if it has gone already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = self.child.get_mut().kill();
+        let _ = self.child.get_mut().wait();
     }
 }
 

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::{env, fs, thread};
+use std::{env, fs, mem, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
+use crate::janitor::Janitor;
 use crate::process::read_lossy;
 use crate::{Invocation, Port, wait_for};
 
@@ -26,17 +27,19 @@ pub struct Sandbox {
     /// Where clients look when the test has no cluster, so that they never reach someone's real one.
     nowhere: Port,
     started: AtomicU32,
+    _janitor: Janitor,
 }
 
 impl Sandbox {
     /// An empty sandbox for this `gale` binary.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let root = TempDir::with_prefix("gale-test-").expect("a temporary folder");
-        for folder in ["files", "logs"] {
+        for folder in ["files", "logs", "tmp"] {
             fs::create_dir(root.path().join(folder)).expect("a folder in the sandbox");
         }
         let secret = (0..48).map(|_| fastrand::alphanumeric()).collect();
-        Self { root, binary: binary.into(), secret, nowhere: Port::reserve(), started: AtomicU32::new(0) }
+        let _janitor = Janitor::watch(MARKER, root.path());
+        Self { _janitor, root, binary: binary.into(), secret, nowhere: Port::reserve(), started: AtomicU32::new(0) }
     }
 
     /// The cluster secret, which every process here gets as `GALE_SECRET`.
@@ -62,6 +65,11 @@ impl Sandbox {
         let home = self.root.path().join("homes").join(machine);
         fs::create_dir_all(&home).expect("a home folder");
         home
+    }
+
+    /// The `TMPDIR` of every process here.
+    pub fn temporary_folder(&self) -> PathBuf {
+        self.root.path().join("tmp")
     }
 
     /// `gale` with these whitespace-separated arguments, run by the user in their working folder.
@@ -114,7 +122,7 @@ impl Sandbox {
             }
         }
         let home = self.home(machine);
-        command.current_dir(folder).env("HOME", &home).env(MARKER, &home);
+        command.current_dir(folder).env("HOME", &home).env(MARKER, &home).env("TMPDIR", self.temporary_folder());
         command.env("GALE_SECRET", &self.secret).env("GALE_URL", format!("http://{}", self.nowhere));
         let number = self.started.fetch_add(1, Ordering::Relaxed);
         Invocation::new(command, self.root.path().join(format!("logs/{number:03}-{machine}")))
@@ -175,14 +183,16 @@ fn processes_under(folder: &Path) -> Vec<u32> {
     pids
 }
 
-/// Goes round until it finds none, since a node may start a worker between the search and the signal.
+/// Goes round until it twice finds none: a node may start a worker between the search and the signal, and a
+/// process shows no environment for an instant as it starts.
 fn kill_all_under(folder: &Path) {
     let sweep = || {
         let found = processes_under(folder);
         found.iter().for_each(|&pid| send(pid, Signal::KILL));
         found
     };
-    wait_for("killed processes are gone", sweep, Vec::is_empty);
+    let mut was_clear = false;
+    wait_for("killed processes are gone", sweep, |found| mem::replace(&mut was_clear, found.is_empty()) && was_clear);
 }
 
 fn send(pid: u32, signal: Signal) {

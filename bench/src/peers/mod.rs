@@ -77,7 +77,7 @@ pub fn measure(work: &Workload, system: System, processes: usize, threads: usize
 
     let mut usage = Usage { words: work.words(), seconds: 0.0, cpu_seconds: 0.0, peak_mib: 0.0 };
     let mut counts = Counts::new();
-    for mut child in children {
+    for child in children {
         wait_within(TIME_LIMIT, "the peer exits", || child.is_running(), |running| !running);
         // timely prints its attempts to connect first.
         let outcome: Outcome = serde_json::from_str(child.succeeds().lines().last().unwrap_or_default())?;
