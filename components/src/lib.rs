@@ -6,12 +6,14 @@ mod file;
 mod generator;
 mod json_lines;
 mod print;
+mod shell;
 mod split;
 
 use gale_dataplane::{Bolt, Error, Factory, Result, Spout};
 use gale_topology::{Catalogue, Component, ComponentType, Description, OptionError, Options, Role};
 
 use crate::builtin::{Entry, Instance, entry};
+pub use crate::file::matching_files;
 
 const BUILT_INS: &[Entry] = &[
     entry::<file::SpoutOptions>(),
@@ -20,6 +22,8 @@ const BUILT_INS: &[Entry] = &[
     entry::<count::Options>(),
     entry::<file::SinkOptions>(),
     entry::<print::Options>(),
+    entry::<shell::SpoutOptions>(),
+    entry::<shell::BoltOptions>(),
 ];
 
 /// Describes the built-in components to validation, and makes them for a worker.

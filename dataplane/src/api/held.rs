@@ -32,6 +32,11 @@ impl Held {
     pub fn tuple(&self) -> Tuple<'_> {
         self.tuple.tuple()
     }
+
+    /// Whether any tree waits for it to be acked.
+    pub fn is_tracked(&self) -> bool {
+        !self.roots.is_empty()
+    }
 }
 
 impl Drop for Held {

@@ -59,10 +59,7 @@ impl Output {
     #[inline(always)]
     pub fn emit(&mut self, row: impl Row) {
         match self.default_stream {
-            Some(stream) => row.with_values(
-                #[inline(always)]
-                |values| self.outbox.send(stream, values),
-            ),
+            Some(stream) => self.outbox.send(stream, row),
             None => drop(self.outbox.find_stream(DEFAULT_STREAM)),
         }
     }
@@ -71,7 +68,7 @@ impl Output {
     #[inline]
     pub fn emit_on(&mut self, stream: &str, row: impl Row) {
         if let Some(stream) = self.outbox.find_stream(stream) {
-            row.with_values(|values| self.outbox.send(stream, values));
+            self.outbox.send(stream, row);
         }
     }
 
@@ -127,6 +124,12 @@ impl Output {
         for root in &held.roots {
             self.acks.directory.notify(&Notice::Extend(*root), true);
         }
+    }
+
+    /// Why an emit in this call was refused, if one was. Taking the cause keeps it from failing the call, so that
+    /// a bolt can fail the held tuples that are at fault instead.
+    pub fn take_refusal(&mut self) -> Option<String> {
+        self.outbox.take_fault().map(|fault| fault.to_string())
     }
 
     /// The time at which the current batch or callback began. Under the test kit, it is the test's time.
