@@ -30,14 +30,14 @@ pub fn rate(per_second: f64) -> String {
     format!("{}{unit}/s", three_figures(scaled))
 }
 
-/// A time given in milliseconds, in the unit that suits it. Zero means that nothing was timed.
-pub fn latency(millis: f64) -> String {
+/// The mean milliseconds of so many events, in the unit that suits it. The API resolves whole microseconds.
+pub fn latency(millis: f64, events: u64) -> String {
     match millis {
+        _ if events == 0 => "–".into(),
         999.5.. => format!("{} s", three_figures(millis / 1e3)),
         0.9995.. => format!("{} ms", three_figures(millis)),
-        0.9995e-3.. => format!("{} µs", three_figures(millis * 1e3)),
-        0.5e-6.. => format!("{:.0} ns", millis * 1e6),
-        _ => "–".into(),
+        0.0005.. => format!("{:.0} µs", millis * 1e3),
+        _ => "<1 µs".into(),
     }
 }
 
@@ -71,7 +71,9 @@ pub fn metric(value: MetricValue) -> String {
     match value {
         MetricValue::Counter { value } => count(value),
         MetricValue::Gauge { value } => value.map_or_else(|| "–".into(), |reading| reading.to_string()),
-        MetricValue::Timer { count: events, mean_millis } => format!("{} × {}", count(events), latency(mean_millis)),
+        MetricValue::Timer { count: events, mean_millis } => {
+            format!("{} × {}", count(events), latency(mean_millis, events))
+        }
     }
 }
 
@@ -150,8 +152,8 @@ mod tests {
         let rates = [0.0, 0.26, 42.4, 999.6, 12_345.0, 999_700.0, f64::NAN].map(rate);
         assert_eq!(rates, ["0/s", "0.3/s", "42/s", "1.00k/s", "12.3k/s", "1.00M/s", "0/s"]);
         assert_eq!(
-            [0.0, 9e-5, 0.004, 0.9999, 250.0, 1500.0].map(latency),
-            ["–", "90 ns", "4.00 µs", "1.00 ms", "250 ms", "1.50 s"]
+            [0.0, 0.004, 0.9999, 250.0, 1500.0].map(|millis| latency(millis, 1)),
+            ["<1 µs", "4 µs", "1.00 ms", "250 ms", "1.50 s"]
         );
     }
 

@@ -37,13 +37,14 @@ fn headline(page: &TopologyPage) -> Markup {
     let emitted = format!("{} emitted", text::count(of_spouts(|totals| totals.emitted)));
     let pending = format!("{} pending", text::count(page.spouts.iter().map(|spout| spout.pending).sum()));
     let replayed = format!("{} replayed", text::count(of_spouts(|totals| totals.replayed)));
+    let acked = of_spouts(|totals| totals.acked);
     let stats = page.topology_stats.iter().find(|stats| stats.window == page.window);
-    let latency = text::latency(stats.map_or(0.0, |stats| stats.complete_latency.0));
+    let latency = text::latency(stats.map_or(0.0, |stats| stats.complete_latency.0), acked);
     let size = [text::several(summary.workers_total, "worker"), text::several(summary.tasks_total, "task")].join(", ");
     html! {
         dl.tiles {
             (tile("Input", &text::rate(summary.rates.emitted), &emitted))
-            (tile("Acked", &text::count(of_spouts(|totals| totals.acked)), &pending))
+            (tile("Acked", &text::count(acked), &pending))
             (tile("Failed", &text::count(of_spouts(|totals| totals.failed)), &replayed))
             (tile("Complete latency", &latency, "mean, emit to ack"))
             (tile("Uptime", &summary.uptime.text, &size))
@@ -96,7 +97,7 @@ fn spout_table(spouts: &[Spout]) -> Markup {
                 (trouble_cell(figures.totals.timed_out))
                 (trouble_cell(figures.totals.replayed))
                 (trouble_cell(figures.totals.dead_lettered))
-                td.number { (text::latency(complete_latency.0)) }
+                td.number { (text::latency(complete_latency.0, figures.totals.acked)) }
             }
         }
     };
@@ -126,8 +127,8 @@ fn bolt_table(bolts: &[Bolt]) -> Markup {
                 (count_cell(figures.totals.emitted))
                 (count_cell(figures.totals.acked))
                 (trouble_cell(figures.totals.failed))
-                td.number { (text::latency(timings.execute_latency.0)) }
-                td.number { (text::latency(timings.process_latency.0)) }
+                td.number { (text::latency(timings.execute_latency.0, timings.executed)) }
+                td.number { (text::latency(timings.process_latency.0, figures.totals.acked)) }
                 (usage_cell(timings.capacity.0, 1.0, &text::percent(timings.capacity.0)))
             }
         }

@@ -97,7 +97,7 @@ fn spout_table(page: &TopologyPage) -> String {
             text::count(totals.timed_out),
             text::count(totals.replayed),
             text::count(totals.dead_lettered),
-            text::latency(spout.complete_latency.0),
+            text::latency(spout.complete_latency.0, totals.acked),
         ]
     });
     let headings =
