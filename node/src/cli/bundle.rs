@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use gale_components::matching_files;
 use gale_topology::{PathAccess, Topology, bundled_path};
 
 use super::error::{Error, Result};
@@ -23,29 +24,16 @@ impl Bundle {
             let inputs = component.paths.iter().filter(|path| path.access == PathAccess::Read);
             let patterns = inputs.filter_map(|input| component.options.get(&input.option)?.as_str());
             for pattern in patterns.filter(|pattern| Path::new(pattern).is_relative()) {
-                if self.add_matches(pattern, root)? == 0 {
-                    let (id, root) = (&component.id, root.display());
-                    return Err(Error::Usage(format!("`{id}` reads `{pattern}`, which matches no file in {root}")));
-                }
+                self.add_matches(pattern, root)
+                    .map_err(|error| Error::Usage(format!("the input of `{}`: {error}", component.id)))?;
             }
         }
         Ok(())
     }
 
-    fn add_matches(&mut self, pattern: &str, root: &Path) -> Result<usize> {
-        let mut files = vec![root.join(pattern)];
-        if !files[0].is_file() {
-            let whole = format!("{}/{pattern}", glob::Pattern::escape(utf8(root)?));
-            let without_hidden = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-            let matches = glob::glob_with(&whole, without_hidden)
-                .map_err(|error| Error::Usage(format!("`{pattern}`: {}", error.msg)))?;
-            files = matches.collect::<std::result::Result<_, _>>().map_err(|error| Error::Usage(error.to_string()))?;
-            files.retain(|file| file.is_file());
-        }
-        for file in &files {
-            self.add(file.strip_prefix(root).unwrap_or(file), file)?;
-        }
-        Ok(files.len())
+    fn add_matches(&mut self, pattern: &str, root: &Path) -> Result<()> {
+        let files = matching_files(root, pattern).map_err(|error| Error::Usage(error.to_string()))?;
+        files.iter().try_for_each(|file| self.add(file.strip_prefix(root).unwrap_or(file), file))
     }
 
     /// Adds all of a folder as `resources/`, with what its symbolic links lead to.
@@ -150,8 +138,8 @@ mod tests {
     fn globs_start_at_the_root_whatever_it_is_called() {
         let folder = folder_with(&["job[1]/a.txt", "job[1]/b[2].csv", "job[1]/old.txt/c", "data/d.txt", "data/.env"]);
         let (mut bundle, root) = (Bundle::default(), folder.path().join("job[1]"));
-        let found = ["./*.txt", "b[2].csv", "../data/*", "none*"].map(|glob| bundle.add_matches(glob, &root).unwrap());
-        assert_eq!(found, [1, 1, 1, 0]);
+        let found = ["./*.txt", "b[2].csv", "../data/*", "none*"].map(|glob| bundle.add_matches(glob, &root).is_ok());
+        assert_eq!(found, [true, true, true, false]);
         let expected =
             ["__parent__/data/d.txt 644 data/d.txt", "a.txt 644 job[1]/a.txt", "b[2].csv 644 job[1]/b[2].csv"];
         assert_eq!(unpacked(bundle), expected);
