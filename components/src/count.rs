@@ -110,7 +110,7 @@ impl Bolt for Count {
     }
 }
 
-#[inline(never)]
+#[inline]
 fn emit(key: Key<'_>, count: u64, out: &mut Output) {
-    out.emit(key.values().chain([count.into()]).collect::<SmallVec<[Value<'_>; 4]>>().as_slice());
+    key.with_values(|key| out.emit(key.chain([count.into()]).collect::<SmallVec<[Value<'_>; 4]>>().as_slice()));
 }

@@ -53,7 +53,7 @@ impl Bolt for Split {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn execute(&mut self, input: &Tuple<'_>, out: &mut Output) -> Result {
         for_each_word(
             input.text(&self.field)?,

@@ -1,12 +1,14 @@
 //! The `file` spout and sink.
 
 mod lines;
+mod matching;
 mod sink;
 mod spout;
 
 use std::path::Path;
 
 use gale_dataplane::Error;
+pub use matching::matching_files;
 pub(crate) use sink::SinkOptions;
 pub(crate) use spout::SpoutOptions;
 

@@ -3,15 +3,15 @@
 use std::fs::File;
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gale_dataplane::{Context, Error, Next, Result, Spout, SpoutOutput};
 use gale_topology::{Description, OptionError, PathAccess, PathUse, Role, Traits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file_error;
 use super::lines::{Lines, STRIPE_BYTES};
+use super::{file_error, matching_files};
 use crate::builtin::{BuiltIn, Instance, check_rate, default_stream};
 
 /// Stripes are dealt over this many splits, whatever the number of tasks.
@@ -92,27 +92,9 @@ struct FileSpout {
 }
 
 fn find_files(context: &Context, pattern: &str) -> Result<Vec<InputFile>> {
-    let literal = context.path(pattern);
-    let paths = if literal.exists() {
-        vec![literal]
-    } else {
-        let folder = glob::Pattern::escape(&context.path("").to_string_lossy());
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let matches =
-            glob::glob_with(&Path::new(&folder).join(pattern).to_string_lossy(), options).map_err(Error::fatal)?;
-        let matches: Vec<_> = matches.collect::<Result<_, _>>().map_err(Error::fatal)?;
-        let files: Vec<_> = matches.into_iter().filter(|path| !path.is_dir()).collect();
-        if files.is_empty() {
-            return Err(Error::fatal(format!("there is no file at {}", literal.display())));
-        }
-        files
-    };
+    let paths = matching_files(&context.path(""), pattern).map_err(Error::fatal)?;
     let files = paths.into_iter().map(|path| {
         let metadata = path.metadata().map_err(file_error(&path))?;
-        if !metadata.is_file() {
-            let advice = if metadata.is_dir() { "; to read the files in it, end the path with /*" } else { "" };
-            return Err(Error::fatal(format!("{} is not a regular file{advice}", path.display())));
-        }
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
         let shift = name.iter().fold(0u64, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()));
         Ok(InputFile { bytes: metadata.len(), shift, path })

@@ -1,6 +1,8 @@
 //! Acking: Storm's XOR trees, each kept by the spout task that owns its root.
 
 pub(crate) mod post;
+#[cfg(test)]
+mod tests;
 pub(crate) mod trees;
 
 use gale_topology::TaskId;

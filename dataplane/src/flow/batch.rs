@@ -8,9 +8,9 @@
 //! tuple: length: u8 (or 0xfe, length: u32), value ...
 //! ```
 
-use crate::Value;
+use crate::Row;
 use crate::ack::Root;
-use crate::tuple::{check_values, write_value};
+use crate::tuple::{check_values, write_single, write_value};
 
 /// The most bytes in one encoded tuple.
 pub const MAX_TUPLE_BYTES: usize = 64 << 20;
@@ -49,12 +49,13 @@ pub(crate) fn write_run(batch: &mut Vec<u8>, stream: usize, edge: u64, roots: &[
 
 /// Appends a tuple, or leaves the batch as it was and returns false if the tuple is too large.
 #[inline(always)]
-pub(crate) fn write_tuple(batch: &mut Vec<u8>, values: &[Value<'_>]) -> bool {
+pub(crate) fn write_tuple(batch: &mut Vec<u8>, row: &(impl Row + ?Sized)) -> bool {
+    if row.arity() == 1 && row.at(0).is_some_and(|value| write_single(batch, value)) {
+        return true;
+    }
     let start = batch.len();
     batch.push(0);
-    for value in values {
-        write_value(batch, *value);
-    }
+    row.fields().for_each(|value| write_value(batch, value));
     let length = batch.len() - start - 1;
     if length < usize::from(LONG_TUPLE) {
         batch[start] = length as u8;

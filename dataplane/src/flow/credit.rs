@@ -7,7 +7,7 @@ pub(crate) const FIRST_WINDOW: usize = 32;
 /// How much of the receiver's work may be queued, and how long a measurement is remembered.
 const QUEUE_SECONDS: f64 = 0.1;
 /// The most credit, in full batches.
-const MOST_BATCHES: usize = 8;
+const MOST_BATCHES: usize = 4;
 
 /// How fast a task has lately consumed its input, waits for its own receivers included.
 #[derive(Default)]
@@ -47,7 +47,7 @@ mod tests {
     fn credit_follows_the_receivers_pace() {
         let mut pace = Pace::default();
         let fast = settle(&mut pace, FIRST_WINDOW, Duration::from_nanos(1));
-        assert_eq!(fast, 8 * 32_768);
+        assert_eq!(fast, 4 * 32_768);
         let slow = settle(&mut pace, fast, Duration::from_millis(1));
         assert!((95..=105).contains(&slow), "{slow}");
     }

@@ -12,10 +12,10 @@ use super::bell::Bell;
 use super::lane::Marker;
 use super::route::{Route, StrayTask};
 use super::sender::{Course, Sender};
-use crate::Value;
 use crate::ack::Root;
 use crate::control::Control;
-use crate::tuple::{hash_values, owner};
+use crate::tuple::{hash_value, owner};
+use crate::{Row, Value};
 
 /// One call may put this much on a lane without credit. Past it, `emit` waits.
 const MOST_BACKLOG: usize = 1 << 20;
@@ -78,8 +78,10 @@ pub(crate) struct Anchors {
 impl Anchors {
     const VERSION_STEP: u64 = 1 << 16;
 
+    /// Edges that have not been taken are forgotten: they were made under no anchor.
     #[inline]
     pub fn set(&mut self, roots: impl ExactSizeIterator<Item = Root>) {
+        self.edges = 0;
         if roots.len() > 0 || !self.roots.is_empty() {
             self.version += Self::VERSION_STEP;
             self.roots.clear();
@@ -175,18 +177,23 @@ impl Outbox {
     }
 
     #[inline(always)]
-    pub fn send(&mut self, stream: usize, values: &[Value<'_>]) {
+    pub fn send(&mut self, stream: usize, row: impl Row) {
         let out = &mut self.streams[stream];
         if let Some((field, lanes)) = &out.single_key
-            && values.len() == out.declared.fields.len()
-            && let Some(key) = values.get(*field)
+            && row.arity() == out.declared.fields.len()
+            && let Some(key) = row.at(*field)
         {
-            let lane = lanes.start + owner(hash_values([*key]), lanes.end - lanes.start);
+            let lane = lanes.start + owner(hash_value(key), lanes.end - lanes.start);
             out.emitted_by_key += 1;
-            self.push(lane, stream, values);
+            self.push(lane, stream, &row);
         } else {
-            self.route(stream, None, values);
+            self.route_row(stream, row);
         }
+    }
+
+    #[inline(never)]
+    fn route_row(&mut self, stream: usize, row: impl Row) {
+        row.with_values(|values| self.route(stream, None, values));
     }
 
     /// Sends by any grouping, and remembers where: see [`Self::last_tasks`].
@@ -233,12 +240,12 @@ impl Outbox {
     }
 
     #[inline(always)]
-    fn push(&mut self, lane: usize, stream: usize, values: &[Value<'_>]) {
+    fn push(&mut self, lane: usize, stream: usize, row: &(impl Row + ?Sized)) {
         if self.senders[lane].run != self.anchors.version + stream as u64 && !self.start_run(lane, stream) {
             return;
         }
         let sender = &mut self.senders[lane];
-        if !batch::write_tuple(&mut sender.open, values) {
+        if !batch::write_tuple(&mut sender.open, row) {
             self.refuse(EmitError::TooLarge);
         } else if sender.open.len() >= sender.limit {
             self.filled(lane);

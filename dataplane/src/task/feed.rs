@@ -59,11 +59,12 @@ impl Feed<'_> {
             };
             out.outbox.anchors.set(run.roots());
             let mut next = run.body.max(*at);
+            let mut count = *executed;
             *at = next;
             while goes_on && let Some((start, length)) = read_tuple(batch, next) {
                 next = start + length;
-                *at = next;
-                *executed += 1;
+                count += 1;
+                (*at, *executed) = (next, count);
                 bolt.execute(&Tuple::of_sound(&batch[start..], length, input, sender), out)?;
                 if out.outbox.alert {
                     // The caller looks for a fault, and blames this tuple for it.

@@ -98,3 +98,49 @@ impl Progress {
         Some(Marker::Probe { epoch, round: probe.round, last_busy: probe.last_busy })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+
+    /// A ring of components with two tasks each, whose lanes deliver at random. A tuple is the number of hops
+    /// that it has left.
+    fn ring_ends_only_when_empty(seed: u64) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let components = random.usize(1..5);
+        let course = |task: usize| if task < 2 { Course::Back } else { Course::Looping };
+        let mut tasks: Vec<_> =
+            (0..2 * components).map(|task| (Progress::new([course(task); 2].into_iter(), components), 0)).collect();
+        let mut lanes: Vec<[VecDeque<Result<u32, Marker>>; 2]> = vec![Default::default(); tasks.len()];
+        lanes[0][0].extend((0..3).map(|_| Ok(random.u32(..60))));
+        for _ in 0..200_000 {
+            let (task, lane) = (random.usize(..tasks.len()), random.usize(..2));
+            let next = (task / 2 + 1) % components * 2;
+            let (progress, work) = &mut tasks[task];
+            match lanes[task][lane].pop_front() {
+                Some(Ok(hops)) => {
+                    *work += 1;
+                    lanes[next + random.usize(..2)][task % 2].extend(hops.checked_sub(1).map(Ok));
+                }
+                Some(Err(marker)) => progress.note(lane, marker),
+                None => (),
+            }
+            if let Some(probe) = progress.next_probe(0, *work) {
+                (next..next + 2).for_each(|receiver| lanes[receiver][task % 2].push_back(Err(probe)));
+            }
+            let ended = tasks[..2].iter().filter(|(progress, _)| progress.end(0).is_some()).count();
+            assert!(ended == 0 || lanes.iter().flatten().flatten().all(Result::is_err), "seed {seed} ended early");
+            if ended == 2 {
+                return;
+            }
+        }
+        panic!("seed {seed} never ended");
+    }
+
+    #[test]
+    fn a_loop_ends_exactly_when_no_tuple_is_left() {
+        (0..200).for_each(ring_ends_only_when_empty);
+    }
+}

@@ -4,8 +4,9 @@
 //! value in the process is *sound*: [`write_value`] wrote it, or [`check_values`] accepted it.
 
 use rmp::Marker;
-use rmp::encode::{self, ByteBuf};
+use rmp::encode;
 
+use super::short::ShortText;
 use super::{List, MAX_DEPTH, Map, Value};
 
 const SHORT_TEXT: u8 = 0xa0;
@@ -14,29 +15,45 @@ const SHORT_TEXT_LIMIT: usize = 32;
 /// Appends a value.
 #[inline(always)]
 pub(crate) fn write_value(bytes: &mut Vec<u8>, value: Value<'_>) {
+    // Writing to memory cannot fail.
     match value {
-        Value::Text(text) if text.len() < SHORT_TEXT_LIMIT => {
-            bytes.push(SHORT_TEXT | text.len() as u8);
-            bytes.extend_from_slice(text.as_bytes());
-        }
-        _ => write_any(bytes, value),
+        Value::Null => drop(encode::write_nil(bytes)),
+        Value::Bool(value) => drop(encode::write_bool(bytes, value)),
+        Value::Int(value) => write_int(bytes, value),
+        Value::Unsigned(value) => drop(encode::write_uint(bytes, value)),
+        Value::Float(value) => drop(encode::write_f64(bytes, value)),
+        Value::Text(text) => write_text(bytes, text),
+        Value::Bytes(value) => drop(encode::write_bin(bytes, value)),
+        Value::List(List(nested)) | Value::Map(Map(nested)) => bytes.extend_from_slice(nested),
     }
 }
 
-fn write_any(bytes: &mut Vec<u8>, value: Value<'_>) {
-    let mut out = ByteBuf::from_vec(std::mem::take(bytes));
-    // Writing to memory cannot fail.
-    match value {
-        Value::Null => drop(encode::write_nil(&mut out)),
-        Value::Bool(value) => drop(encode::write_bool(&mut out, value)),
-        Value::Int(value) => drop(encode::write_sint(&mut out, value)),
-        Value::Unsigned(value) => drop(encode::write_uint(&mut out, value)),
-        Value::Float(value) => drop(encode::write_f64(&mut out, value)),
-        Value::Text(value) => drop(encode::write_str(&mut out, value)),
-        Value::Bytes(value) => drop(encode::write_bin(&mut out, value)),
-        Value::List(List(nested)) | Value::Map(Map(nested)) => out.as_mut_vec().extend_from_slice(nested),
+fn write_int(bytes: &mut Vec<u8>, int: i64) {
+    drop(encode::write_sint(bytes, int));
+}
+
+fn write_text(bytes: &mut Vec<u8>, text: &str) {
+    match text.len() {
+        length @ ..SHORT_TEXT_LIMIT => bytes.push(SHORT_TEXT | length as u8),
+        length @ ..256 => bytes.extend_from_slice(&[Marker::Str8.to_u8(), length as u8]),
+        length => drop(encode::write_str_len(bytes, length as u32)),
     }
-    *bytes = out.into_vec();
+    bytes.extend_from_slice(text.as_bytes());
+}
+
+/// If `value` is short text, appends its encoded length in one byte and then the value, and returns true.
+#[inline(always)]
+pub(crate) fn write_single(bytes: &mut Vec<u8>, value: Value<'_>) -> bool {
+    let Value::Text(text) = value else { return false };
+    let Some(text) = ShortText::read(text) else { return false };
+    let start = bytes.len();
+    bytes.extend_from_slice(&[0; 2 + ShortText::LONGEST]);
+    if let Some([length, tag, rest @ ..]) = bytes.last_chunk_mut::<{ 2 + ShortText::LONGEST }>() {
+        (*length, *tag) = (text.len() as u8 + 1, SHORT_TEXT | text.len() as u8);
+        text.write(rest);
+    }
+    bytes.truncate(start + 2 + text.len());
+    true
 }
 
 /// The start of a value: all of it, unless it is a list or a map.
@@ -67,6 +84,14 @@ fn take_short_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (first, rest) = bytes.split_first()?;
     let length = usize::from(first ^ SHORT_TEXT);
     let (text, rest) = rest.split_at_checked(length).filter(|_| length < SHORT_TEXT_LIMIT)?;
+    *bytes = rest;
+    Some(text)
+}
+
+#[inline(always)]
+fn take_medium_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (&[marker, length], rest) = bytes.split_first_chunk()?;
+    let (text, rest) = rest.split_at_checked(length.into()).filter(|_| marker == Marker::Str8.to_u8())?;
     *bytes = rest;
     Some(text)
 }
@@ -138,11 +163,17 @@ pub(super) fn contents(mut nested: &[u8]) -> (usize, &[u8]) {
     (take_head(&mut nested).map_or(0, |head| head.nested_values()), nested)
 }
 
+/// The first value in sound bytes, if it is text of up to 255 bytes. Unlike a [`Value`], it stays in registers.
+#[inline(always)]
+pub(super) fn small_text(mut bytes: &[u8]) -> Option<&str> {
+    take_short_text(&mut bytes).or_else(|| take_medium_text(&mut bytes)).map(sound_text)
+}
+
 /// Takes the next value from sound bytes.
 #[inline(always)]
 pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
     if let Some(text) = take_short_text(bytes) {
-        return Some(sound_text(text));
+        return Some(Value::Text(sound_text(text)));
     }
     let (value, rest) = split_any(bytes)?;
     *bytes = rest;
@@ -156,7 +187,7 @@ fn split_any(whole: &[u8]) -> Option<(Value<'_>, &[u8])> {
     let encoded = &whole[..whole.len() - rest.len()];
     let value = match head {
         Head::Plain(value) => value,
-        Head::Text(text) => sound_text(text),
+        Head::Text(text) => Value::Text(sound_text(text)),
         Head::List(_) => Value::List(List(encoded)),
         Head::Map(_) => Value::Map(Map(encoded)),
     };
@@ -165,11 +196,11 @@ fn split_any(whole: &[u8]) -> Option<(Value<'_>, &[u8])> {
 
 #[inline(always)]
 #[allow(unsafe_code)]
-fn sound_text(text: &[u8]) -> Value<'_> {
+fn sound_text(text: &[u8]) -> &str {
     debug_assert!(std::str::from_utf8(text).is_ok());
     // SAFETY: only sound bytes are decoded (see the module's comment), and always from the start of a value.
     // No public function makes a tuple, list or map from other bytes.
-    Value::Text(unsafe { std::str::from_utf8_unchecked(text) })
+    unsafe { std::str::from_utf8_unchecked(text) }
 }
 
 /// Whether bytes from outside are whole values, with valid text and within the nesting limit.

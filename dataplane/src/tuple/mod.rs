@@ -5,13 +5,17 @@ mod de;
 mod key;
 mod packed;
 mod row;
+mod short;
 mod value;
 mod view;
 
-pub(crate) use codec::{check_values, write_value};
+pub(crate) use codec::{check_values, write_single, write_value};
 pub use key::{KEY_GROUPS, Key, KeyMap};
-pub(crate) use key::{hash_values, owned_range, owner};
+pub(crate) use key::{hash_value, hash_values, owned_range, owner};
 pub use packed::{MAX_DEPTH, PackError, Packed};
 pub use row::{AsValue, Row};
 pub use value::{List, Map, Value, Values};
 pub use view::{Field, FieldRef, Input, OwnedTuple, Tuple};
+
+#[cfg(test)]
+mod tests;

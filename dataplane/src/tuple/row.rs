@@ -54,65 +54,132 @@ impl<T: AsValue> AsValue for Option<T> {
 
 /// The fields of a tuple to emit: `[word]`, `(word, 3)`, a slice or `Vec`, or an input [`Tuple`].
 pub trait Row {
-    /// Lends the fields to `use_values`.
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R;
+    /// The fields, in order.
+    fn fields(&self) -> impl Iterator<Item = Value<'_>>;
+
+    /// How many there are.
+    #[inline(always)]
+    fn arity(&self) -> usize {
+        self.fields().count()
+    }
+
+    /// The field at `index`.
+    #[inline(always)]
+    fn at(&self, index: usize) -> Option<Value<'_>> {
+        self.fields().nth(index)
+    }
+
+    /// Lends the fields to `use_values` as a slice.
+    #[inline]
+    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
+        use_values(&self.fields().collect::<SmallVec<[_; 8]>>())
+    }
+}
+
+/// Implements [`Row`] for types that lead to a slice of values.
+macro_rules! slice_rows {
+    ($([$($generics:tt)*] $type:ty { $($more:item)* })+) => {$(
+        impl<T: AsValue, $($generics)*> Row for $type {
+            #[inline(always)]
+            fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+                self.iter().map(T::as_value)
+            }
+
+            #[inline(always)]
+            fn arity(&self) -> usize {
+                self.len()
+            }
+
+            #[inline(always)]
+            fn at(&self, index: usize) -> Option<Value<'_>> {
+                self.get(index).map(T::as_value)
+            }
+
+            $($more)*
+        }
+    )+};
+}
+
+slice_rows! {
+    [const N: usize] [T; N] {
+        #[inline(always)]
+        fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
+            let mut values = [Value::Null; N];
+            values.iter_mut().zip(self).for_each(|(value, field)| *value = field.as_value());
+            use_values(&values)
+        }
+    }
+    [] [T] {}
+    [] Vec<T> {}
 }
 
 impl<T: Row + ?Sized> Row for &T {
+    #[inline(always)]
+    fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+        T::fields(self)
+    }
+
+    #[inline(always)]
+    fn arity(&self) -> usize {
+        T::arity(self)
+    }
+
+    #[inline(always)]
+    fn at(&self, index: usize) -> Option<Value<'_>> {
+        T::at(self, index)
+    }
+
     #[inline(always)]
     fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
         T::with_values(self, use_values)
     }
 }
 
-impl<T: AsValue, const N: usize> Row for [T; N] {
-    #[inline(always)]
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
-        use_values(&self.each_ref().map(T::as_value))
-    }
-}
-
-impl<T: AsValue> Row for [T] {
-    #[inline]
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
-        use_values(&self.iter().map(T::as_value).collect::<SmallVec<[_; 8]>>())
-    }
-}
-
-impl<T: AsValue> Row for Vec<T> {
-    #[inline]
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
-        self.as_slice().with_values(use_values)
-    }
-}
-
 impl Row for Values<'_> {
     #[inline]
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
-        use_values(&self.clone().collect::<SmallVec<[_; 8]>>())
+    fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+        let values: Values<'_> = self.clone();
+        values
     }
 }
 
 impl Row for Tuple<'_> {
     #[inline]
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
-        self.values().with_values(use_values)
+    fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+        let values: Values<'_> = self.values();
+        values
+    }
+
+    #[inline]
+    fn arity(&self) -> usize {
+        self.input().fields.len()
     }
 }
 
-macro_rules! rows {
+macro_rules! tuple_rows {
     () => {};
     ($first:ident $($rest:ident)*) => {
         #[allow(non_snake_case)]
         impl<$first: AsValue, $($rest: AsValue),*> Row for ($first, $($rest),*) {
+            #[inline(always)]
+            fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+                let ($first, $($rest),*) = self;
+                std::iter::once($first.as_value())$(.chain(std::iter::once($rest.as_value())))*
+            }
+
+            #[inline(always)]
+            fn arity(&self) -> usize {
+                [stringify!($first), $(stringify!($rest)),*].len()
+            }
+
             #[inline(always)]
             fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
                 let ($first, $($rest),*) = self;
                 use_values(&[$first.as_value(), $($rest.as_value()),*])
             }
         }
-        rows!($($rest)*);
+        tuple_rows!($($rest)*);
     };
 }
 
-rows!(A B C D E F G H I J K L);
+tuple_rows!(A B C D E F G H I J K L);

@@ -153,9 +153,26 @@ impl<'a> Tuple<'a> {
         }
     }
 
+    /// A text field.
+    #[inline(always)]
+    #[track_caller]
+    pub fn text(&self, field: impl FieldRef) -> Result<&'a str> {
+        match self.starting_at(field).and_then(codec::small_text) {
+            Some(text) => Ok(text),
+            None => Self::any_text(*self, field),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn any_text(self, field: impl FieldRef) -> Result<&'a str> {
+        match self.get(field)? {
+            Value::Text(text) => Ok(text),
+            other => Err(wrong_type(&field, other.kind(), "text")),
+        }
+    }
+
     typed_fields! {
-        /// A text field.
-        text -> &'a str, "text", Value::Text(text) => text;
         /// An integer field.
         int -> i64, "an integer", Value::Int(int) => int;
         /// A numeric field, as a float.
