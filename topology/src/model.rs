@@ -1,5 +1,6 @@
 //! A topology that has passed validation. It is stored and sent as JSON text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -32,6 +33,10 @@ pub struct Topology {
     pub edges: Vec<Edge>,
     /// What holds after a failure.
     pub guarantee: Guarantee,
+    /// Which component keeps it from a stronger guarantee, and why, unless the user asked for this one.
+    pub limited_by: Option<String>,
+    /// How a failed tuple is made good.
+    pub recovery: Recovery,
     /// The arguments that an author's binary was submitted with.
     pub arguments: Vec<String>,
 }
@@ -63,6 +68,8 @@ pub struct Component {
     pub paths: Vec<PathUse>,
     /// What it promises about failures.
     pub traits: Traits,
+    /// The streams on which an event time first exists, with its field. Watermarks start here.
+    pub time_fields: BTreeMap<String, String>,
 }
 
 /// Whether a component starts tuples or takes them.
@@ -87,10 +94,16 @@ impl fmt::Display for Role {
 /// What a component promises about failures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Traits {
-    /// A new instance of this spout emits all of its input again.
+    /// This spout can return to the position that it had at a checkpoint.
     pub rewinds: bool,
-    /// This bolt keeps results in memory after it has acked their inputs.
+    /// This bolt is stateless, or keeps only managed state, and settles each input before it is idle.
+    pub restorable: bool,
+    /// This bolt has managed state, or commits its output in two phases.
     pub stateful: bool,
+    /// This bolt writes to the outside world in a way that is neither transactional nor idempotent.
+    pub repeats_output: bool,
+    /// This bolt acts on watermarks.
+    pub event_time: bool,
 }
 
 /// A named sequence of tuples with the same fields.
@@ -139,14 +152,30 @@ pub enum Grouping {
     Custom,
 }
 
+/// How a failed tuple is made good.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Recovery {
+    /// It is not: it is counted and lost.
+    None,
+    /// Its tree is tracked, and its spout emits it again.
+    #[default]
+    Replay,
+    /// Nothing is tracked, and every task returns to the last checkpoint.
+    Rollback,
+}
+
 /// What holds for each tuple after a failure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Guarantee {
     /// Nothing is tracked.
     AtMostOnce,
-    /// A tuple is replayed until everything made from it is acked.
+    /// Nothing is lost, but some may count twice.
+    #[default]
     AtLeastOnce,
+    /// Each counts once, in state and in output.
+    ExactlyOnce,
 }
 
 impl fmt::Display for Guarantee {
@@ -154,6 +183,7 @@ impl fmt::Display for Guarantee {
         f.write_str(match self {
             Self::AtMostOnce => "at-most-once",
             Self::AtLeastOnce => "at-least-once",
+            Self::ExactlyOnce => "exactly-once",
         })
     }
 }
@@ -199,12 +229,8 @@ impl Topology {
         config
     }
 
-    /// Whether losing a worker starts a new attempt, in which every task starts again from the beginning.
-    ///
-    /// Replaying open trees cannot restore a lost bolt's results, nor anything when no tree is tracked.
+    /// Whether it takes checkpoints. If so, losing a worker starts a new attempt from the last one.
     pub fn rolls_back(&self) -> bool {
-        let mut spouts = self.components.iter().filter(|component| component.role == Role::Spout);
-        let stateful = self.components.iter().any(|component| component.traits.stateful);
-        spouts.all(|spout| spout.traits.rewinds) && (stateful || self.guarantee == Guarantee::AtMostOnce)
+        self.components.iter().any(|component| component.traits.stateful || component.traits.rewinds)
     }
 }

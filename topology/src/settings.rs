@@ -31,6 +31,12 @@ pub struct Settings {
     pub subprocess_timeout: Duration,
     /// `topology.shellbolt.max.pending`.
     pub shell_max_pending: Option<u32>,
+    /// `topology.state.checkpoint.interval.ms`.
+    pub checkpoint_interval: Duration,
+    /// `topology.watermark.idle.secs`: how long a silent split holds watermarks back.
+    pub watermark_idle: Duration,
+    /// `topology.worker.memory.mb`, in bytes.
+    pub worker_memory: Option<u64>,
     /// `topology.environment`.
     pub environment: BTreeMap<String, String>,
 }
@@ -59,6 +65,9 @@ impl Settings {
                 .or(seconds("supervisor.worker.timeout.secs"))
                 .unwrap_or(half_a_minute),
             shell_max_pending: count("topology.shellbolt.max.pending"),
+            checkpoint_interval: Duration::from_millis(count("topology.state.checkpoint.interval.ms").unwrap_or(1000).into()),
+            watermark_idle: seconds("topology.watermark.idle.secs").unwrap_or(Duration::from_secs(5)),
+            worker_memory: count("topology.worker.memory.mb").map(|mebibytes| u64::from(mebibytes) << 20),
             environment: environment
                 .into_iter()
                 .flatten()

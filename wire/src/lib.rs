@@ -2,9 +2,11 @@
 
 pub mod api;
 pub mod binary;
+pub mod checkpoint;
 pub mod frame;
 pub mod peer;
 pub mod report;
+pub mod request;
 pub mod secret;
 pub mod tls;
 pub mod token;

@@ -1,4 +1,4 @@
-//! What a worker says about itself. Counts are exact, and run from the start of its incarnation and attempt.
+//! What a worker says about itself. Counts are exact. Each attempt carries on from those in its checkpoint.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -13,6 +13,10 @@ pub struct WorkerReport {
     pub attempt: u64,
     /// How far it has come.
     pub phase: Phase,
+    /// Its share of the latest checkpoint that it has saved in this attempt. A change is reported at once.
+    pub saved: Option<crate::checkpoint::Part>,
+    /// The latest checkpoint whose output all of its sinks have committed. A change is reported at once.
+    pub committed: u64,
     /// Its tasks.
     pub tasks: Vec<TaskReport>,
 }
@@ -25,7 +29,7 @@ pub enum Phase {
     Starting,
     /// Its tasks run.
     Running,
-    /// Every task has ended and cleaned up, and the counts are final. When all workers say so for the
+    /// Every task has ended, seen its last checkpoint complete and cleaned up, and the counts are final. When all workers say so for the
     /// plan's current epoch, the topology has finished or, if it was killed, drained.
     Ended {
         /// See [`Plan::epoch`](crate::worker::Plan::epoch).
@@ -81,6 +85,8 @@ pub struct Counts {
     pub replayed: u64,
     /// Records sent to the `errors` stream.
     pub dead_lettered: u64,
+    /// Tuples that came after their watermark.
+    pub late: u64,
     /// Time inside a bolt's `execute`.
     pub execute_nanos: u64,
     /// The sum, over `acked`, of the time from a bolt's `execute` or a spout's emit to the ack.
@@ -97,6 +103,7 @@ impl AddAssign for Counts {
         self.timed_out += other.timed_out;
         self.replayed += other.replayed;
         self.dead_lettered += other.dead_lettered;
+        self.late += other.late;
         self.execute_nanos = self.execute_nanos.saturating_add(other.execute_nanos);
         self.latency_micros = self.latency_micros.saturating_add(other.latency_micros);
     }

@@ -1,7 +1,7 @@
 //! What passes between a worker and a node.
 //!
 //! A supervisor starts a worker with [`WORKER_VARIABLE`] set and writes one [`Boot`] frame to its standard
-//! input. The worker then dials a node's peer address, sends [`Hello`], and from then on sends
+//! input. The worker then dials a node's peer address, sends [`Opening::Session`], and from then on sends
 //! [`WorkerReport`](crate::report::WorkerReport)s and obeys [`Directive`]s. It redials for as long as it lives,
 //! so that it outlives its node's process.
 
@@ -48,9 +48,22 @@ pub struct Boot {
     pub files: PathBuf,
     /// A folder that the node keeps for all of its workers, for things such as Python environments.
     pub cache: PathBuf,
+    /// The most memory that it may use, in bytes, unless the topology sets a limit.
+    pub memory_limit: u64,
 }
 
 /// A worker's first message on each connection to a node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Opening {
+    /// Reports and directives follow.
+    Session(Hello),
+    /// A checkpoint's blob follows.
+    Save(crate::checkpoint::Save),
+    /// It needs the state to start from.
+    Load(crate::checkpoint::Load),
+}
+
+/// Introduces a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     /// Who it is.
@@ -77,6 +90,10 @@ pub enum Directive {
 pub struct Plan {
     /// Rises with each rollback. A new attempt rebuilds every task and lane.
     pub attempt: u64,
+    /// The last complete checkpoint, or 0.
+    pub checkpoint: u64,
+    /// Workers take checkpoints without a pause, idle or not, until this one is complete.
+    pub wanted_checkpoint: u64,
     /// What the spouts should do.
     pub mode: Mode,
     /// Who runs what.

@@ -168,6 +168,6 @@ impl Worker {
     fn report(&self) -> WorkerReport {
         let Some(attempt) = &self.attempt else { return WorkerReport::default() };
         let phase = attempt.engine.gauges.phase();
-        WorkerReport { attempt: attempt.number, phase, tasks: attempt.engine.gauges.tasks() }
+        WorkerReport { attempt: attempt.number, phase, tasks: attempt.engine.gauges.tasks(), ..WorkerReport::default() }
     }
 }

@@ -71,7 +71,7 @@ impl Session {
         reports: &mut watch::Receiver<WorkerReport>,
     ) -> Result<Infallible, FrameError> {
         let (mut reader, mut writer) = tokio::io::split(stream);
-        frame::write(&mut writer, &self.hello).await?;
+        frame::write(&mut writer, &gale_wire::worker::Opening::Session(self.hello.clone())).await?;
         let listen = async {
             loop {
                 drop(self.directives.send(frame::read(&mut reader).await?).await);

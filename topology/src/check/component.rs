@@ -52,9 +52,9 @@ pub(super) fn resolve<'a>(
         Kind::BuiltIn { type_name, options } => (Some(type_name.clone()), options.clone()),
         Kind::Code(_) => (None, Options::new()),
     };
-    let (id, role) = (given.id.clone(), given.role);
+    let (id, role, time_fields) = (given.id.clone(), given.role, Default::default());
     let component =
-        Component { id, role, type_name, options, executors, tasks, cpu, memory, config, streams, paths, traits };
+        Component { id, role, type_name, options, executors, tasks, cpu, memory, config, streams, paths, traits, time_fields };
     Part { given, component, described, reads, key }
 }
 

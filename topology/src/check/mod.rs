@@ -53,7 +53,6 @@ pub fn check(mut draft: Draft, options: &CheckOptions, catalogue: &dyn Catalogue
         findings.refuse(draft.source.at("spouts"), "a topology needs at least one spout");
     }
     let config = layered_config(&draft, options, &mut findings);
-    let guarantee = guarantee::decide(&config, &draft, &mut findings);
     let describer = Describer::new(catalogue);
     let mut parts = BTreeMap::new();
     for given in &draft.components {
@@ -67,7 +66,9 @@ pub fn check(mut draft: Draft, options: &CheckOptions, catalogue: &dyn Catalogue
 
     let components = parts.into_values().map(|part| part.component).collect();
     let (name, arguments) = (draft.name.clone(), draft.arguments.clone());
-    let topology = Topology { name, config, components, edges, guarantee, arguments };
+    let (recovery, guarantee, limited_by) = Default::default();
+    let mut topology = Topology { name, config, components, edges, recovery, guarantee, limited_by, arguments };
+    guarantee::decide(&mut topology, &draft, &mut findings);
     check_whole(&topology, &draft, &mut findings)?;
     guarantee::note_dead_letters(&topology, &mut findings);
     Ok(Checked { topology, notes: findings.notes })
