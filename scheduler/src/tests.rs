@@ -36,6 +36,7 @@ fn topology(workers: u32, sizes: &[(u32, u32, u32)]) -> Topology {
         streams: Vec::new(),
         paths: Vec::new(),
         traits: Default::default(),
+        time_fields: Default::default(),
     };
     Topology {
         name: "t".to_owned(),
@@ -43,6 +44,8 @@ fn topology(workers: u32, sizes: &[(u32, u32, u32)]) -> Topology {
         components: sizes.iter().enumerate().map(component).collect(),
         edges: Vec::new(),
         guarantee: Guarantee::AtLeastOnce,
+        limited_by: None,
+        recovery: Default::default(),
         arguments: Vec::new(),
     }
 }

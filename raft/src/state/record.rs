@@ -248,6 +248,6 @@ impl TopologyRecord {
             Status::Killed { .. } | Status::Finished | Status::Failed { .. } => Mode::Killed,
         };
         let peers = self.seats.iter().map(peer).collect();
-        Plan { attempt: self.attempt, mode, placement: self.placement.clone(), peers }
+        Plan { attempt: self.attempt, checkpoint: 0, wanted_checkpoint: 0, mode, placement: self.placement.clone(), peers }
     }
 }

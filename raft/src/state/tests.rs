@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_topology::{Component, Guarantee, Placement, Role, Topology, Traits, WorkerSlot};
+use gale_topology::{Component, Placement, Role, Topology, Traits, WorkerSlot};
 use gale_wire::frame;
 use gale_wire::worker::Mode;
 
@@ -28,11 +28,12 @@ fn submit(request: &str, stateful: bool) -> Command {
         config: Default::default(),
         streams: Vec::new(),
         paths: Vec::new(),
-        traits: Traits { rewinds: true, stateful },
+        traits: Traits { stateful, ..Default::default() },
+        time_fields: Default::default(),
     };
     let (config, edges, arguments, sites, notes) = Default::default();
-    let guarantee = Guarantee::AtLeastOnce;
-    let topology = Topology { name: "words".into(), config, components: vec![component], edges, guarantee, arguments };
+    let ((guarantee, limited_by, recovery), name, components) = (Default::default(), "words".into(), vec![component]);
+    let topology = Topology { name, config, components, edges, guarantee, limited_by, recovery, arguments };
     let (request, spec) = (request.into(), Spec::new(&topology).unwrap());
     let submission = Submission { request, spec, resources: None, binary: None, sites, notes, at_millis: 7000 };
     Command::Submit { submission: Arc::new(submission), active: true }

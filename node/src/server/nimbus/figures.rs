@@ -61,6 +61,7 @@ fn combine(into: &mut TaskReport, task: &TaskReport, with: fn(u64, u64) -> u64) 
         timed_out: with(a.timed_out, b.timed_out),
         replayed: with(a.replayed, b.replayed),
         dead_lettered: with(a.dead_lettered, b.dead_lettered),
+        late: with(a.late, b.late),
         execute_nanos: with(a.execute_nanos, b.execute_nanos),
         latency_micros: with(a.latency_micros, b.latency_micros),
     };

@@ -56,8 +56,13 @@ impl Story {
         let worker = fixtures::start(&mut self.state, &self.id, index);
         fixtures::listen(&mut self.state, &worker);
         let tasks = vec![TaskReport { task: index + 1, ..Default::default() }];
-        self.workers
-            .insert(index, (worker, WorkerReport { attempt: self.record().attempt, phase: Phase::Running, tasks }));
+        self.workers.insert(
+            index,
+            (
+                worker,
+                WorkerReport { attempt: self.record().attempt, phase: Phase::Running, tasks, ..Default::default() },
+            ),
+        );
     }
 
     fn report(&mut self, index: u32) -> &mut WorkerReport {

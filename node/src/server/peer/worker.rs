@@ -3,7 +3,7 @@
 use gale_raft::state::Command;
 use gale_wire::frame;
 use gale_wire::tls::{Identity, Stream, TlsError};
-use gale_wire::worker::{Directive, Hello};
+use gale_wire::worker::{Directive, Hello, Opening};
 use tokio::io::{ReadHalf, WriteHalf};
 
 use super::PeerError;
@@ -12,7 +12,7 @@ use crate::server::{Node, RETRY};
 
 /// Serves a connection whose certificate is for this topology, until the worker closes it.
 pub async fn serve(node: &Node, topology: &str, mut stream: Stream) -> Result<(), PeerError> {
-    let hello: Hello = next_frame(&mut stream).await?;
+    let Opening::Session(hello) = next_frame(&mut stream).await? else { return Ok(()) };
     if hello.id.topology != topology {
         return Err(TlsError::WrongIdentity(Identity::Worker { topology: hello.id.topology }).into());
     }

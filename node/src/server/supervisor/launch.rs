@@ -57,6 +57,7 @@ async fn start_process(
         listen_ports: node.machine.ports.clone(),
         files,
         cache: node.folders.cache(),
+        memory_limit: (node.machine.capacity.memory as u64) << 20,
     };
     Process::spawn(command, boot, &folder).await
 }
