@@ -1,8 +1,6 @@
 //! The `count` bolt.
 
-use std::time::Duration;
-
-use gale_dataplane::{Bolt, Context, Field, Key, KeyMap, Output, Result, Tuple, Value};
+use gale_dataplane::{Bolt, Keyed, Output, OwnedKey, Result, States, Tuple, Value};
 use gale_topology::{Description, OptionError, Role, Traits};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,7 +28,7 @@ pub(crate) struct Options {
 enum Emit {
     /// Every update.
     Each,
-    /// The keys that changed, about once a second.
+    /// The keys that changed, at each checkpoint: about once a second.
     #[default]
     Changes,
     /// Every key, at the end of input.
@@ -50,67 +48,63 @@ impl BuiltIn for Options {
             streams: default_stream(names.iter().map(String::as_str).chain(["count"])),
             reads: reads("by", &self.by),
             key: Some(self.by.clone()),
-            traits: Traits { stateful: true, ..Traits::default() },
+            traits: Traits { stateful: true, restorable: true, ..Traits::default() },
             ..Description::default()
         })
     }
 
     fn build(self) -> Instance {
-        Instance::Bolt(Box::new(Count { by: self.by, emit: self.emit, ..Count::default() }))
+        Instance::Bolt(Box::new(Count { counts: Keyed::by(self.by), emit: self.emit, finished: false }))
     }
 }
 
-#[derive(Default)]
 struct Count {
-    by: Vec<String>,
+    counts: Keyed<u64>,
     emit: Emit,
-    fields: Vec<Field>,
-    scratch: Vec<u8>,
-    /// What has been counted since it was last added to `emitted`, so that a tick costs only what changed.
-    counts: KeyMap<u64>,
-    emitted: KeyMap<u64>,
+    finished: bool,
 }
 
 impl Bolt for Count {
-    fn prepare(&mut self, context: &mut Context) -> Result {
-        self.fields = self.by.iter().map(|name| context.field(name)).collect();
-        if self.emit == Emit::Changes {
-            context.tick_every(Duration::from_secs(1));
-        }
-        Ok(())
+    fn state(&mut self, states: &mut States<'_>) {
+        states.add("counts", &mut self.counts);
     }
 
     #[inline(always)]
     fn execute(&mut self, input: &Tuple<'_>, out: &mut Output) -> Result {
-        let key = input.key(&self.fields, &mut self.scratch)?;
-        let count = self.counts.entry(key);
+        let count = self.counts.entry(input)?;
         *count += 1;
         if self.emit == Emit::Each {
-            emit(key, *count, out);
+            let count = *count;
+            return self.emit_update(*input, count, out);
         }
         Ok(())
     }
 
-    fn tick(&mut self, out: &mut Output) -> Result {
-        if self.emit == Emit::Changes {
-            self.counts.drain(|key, more| {
-                let total = self.emitted.entry(key);
-                *total += more;
-                emit(key, *total, out);
-            });
+    /// The checkpoint has to know what changed anyway, so counting pays nothing more for it.
+    fn before_checkpoint(&mut self, out: &mut Output) -> Result {
+        if self.emit == Emit::Changes && !self.finished {
+            self.counts.changed().for_each(|(key, count)| emit(&key, *count, out));
         }
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Output) -> Result {
         if self.emit == Emit::Final {
-            self.counts.drain(|key, count| emit(key, count, out));
+            self.counts.iter().for_each(|(key, count)| emit(&key, *count, out));
         }
-        self.tick(out)
+        self.before_checkpoint(out)?;
+        self.finished = true;
+        Ok(())
     }
 }
 
-#[inline]
-fn emit(key: Key<'_>, count: u64, out: &mut Output) {
-    key.with_values(|key| out.emit(key.chain([count.into()]).collect::<SmallVec<[Value<'_>; 4]>>().as_slice()));
+impl Count {
+    #[inline(never)]
+    fn emit_update(&mut self, input: Tuple<'_>, count: u64, out: &mut Output) -> Result {
+        self.counts.key(&input).map(|key| emit(&key, count, out))
+    }
+}
+
+fn emit(key: &OwnedKey, count: u64, out: &mut Output) {
+    out.emit(key.values().chain([count.into()]).collect::<SmallVec<[Value<'_>; 4]>>().as_slice());
 }

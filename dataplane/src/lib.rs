@@ -8,8 +8,10 @@ mod flow;
 mod link;
 mod local;
 mod logging;
+mod state;
 mod stepper;
 mod task;
+mod time;
 mod tuple;
 mod wiring;
 mod worker;
@@ -28,10 +30,15 @@ pub use flow::batch::MAX_TUPLE_BYTES;
 pub use flow::route::CustomGrouping;
 pub use local::{Local, run_local};
 pub use logging::init_logging;
+pub use state::{
+    Alarm, AsKey, Expiring, KeyFields, Keyed, PerTask, Rewindable, State, States, Stored, Survey, TimeDomain, Timers,
+    TwoPhaseSink,
+};
 pub use stepper::Stepper;
 pub use task::guard::catch_panic;
+pub use time::{SplitState, event_time};
 pub use tuple::{
-    AsValue, Field, FieldRef, Input, KEY_GROUPS, Key, KeyMap, List, MAX_DEPTH, Map, OwnedTuple, PackError, Packed, Row,
+    AsValue, Field, FieldRef, Input, KEY_GROUPS, List, MAX_DEPTH, Map, OwnedKey, OwnedTuple, PackError, Packed, Row,
     Tuple, Value, Values,
 };
 pub use worker::run_worker;

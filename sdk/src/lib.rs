@@ -50,7 +50,7 @@ pub use asynchronous::{AsyncBolt, AsyncOutput, Calls};
 pub use builder::{BoltBuilder, Builder, SpoutBuilder, StreamId, Topology};
 pub use figures::Figures;
 pub use gale_dataplane::{
-    AckListener, AsValue, Bolt, Context, Counter, Emission, Error, Field, FieldRef, Gauge, Held, Input, Key, KeyMap,
+    AckListener, AsValue, Bolt, Context, Counter, Emission, Error, Field, FieldRef, Gauge, Held, Input,
     List, MAX_DEPTH, MAX_TUPLE_BYTES, Map, Next, Output, OwnedTuple, PackError, Packed, Result, Row, RunError,
     Severity, Spout, SpoutEmission, SpoutOutput, Timer, Tuple, Value, Values,
 };

@@ -1,7 +1,7 @@
 //! The bolt trait.
 
 use crate::task::feed::Feed;
-use crate::{Context, Output, Result, Tuple};
+use crate::{Alarm, Context, Output, Result, States, Tuple};
 
 /// A step or a sink. Each task has its own instance, called from one thread, where it may block.
 ///
@@ -28,12 +28,31 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
+    /// Lists the fields that are managed state. They are restored after `prepare`, and saved by checkpoints.
+    fn state(&mut self, states: &mut States<'_>) {}
+
     /// Handles one tuple.
     fn execute(&mut self, input: &Tuple<'_>, out: &mut Output) -> Result;
 
     /// Called every `topology.tick.tuple.freq.secs` or [`Context::tick_every`], however busy the task is.
     fn tick(&mut self, out: &mut Output) -> Result {
         Ok(())
+    }
+
+    /// One of its [`Timers`](crate::Timers) is due.
+    fn alarm(&mut self, alarm: &Alarm, out: &mut Output) -> Result {
+        Ok(())
+    }
+
+    /// A checkpoint is about to be taken. What is emitted here belongs to it.
+    fn before_checkpoint(&mut self, out: &mut Output) -> Result {
+        Ok(())
+    }
+
+    /// The watermark to pass on when its input's is `input`. A bolt that holds tuples back in event time
+    /// returns the earliest time that it may still emit.
+    fn output_watermark(&self, input: i64) -> i64 {
+        input
     }
 
     /// Called after [`Context::waker`] was woken.

@@ -35,6 +35,9 @@ pub struct Output {
     pub(crate) dropped: Dropped,
     /// Why a final result failed, if one has.
     pub(crate) lost_final: Option<String>,
+    pub(crate) watermark: i64,
+    pub(crate) wall_clock: i64,
+    late: u64,
     default_stream: Option<usize>,
     held_micros: u64,
     tasks: Vec<TaskId>,
@@ -50,6 +53,9 @@ impl Output {
             now,
             dropped: Arc::default(),
             lost_final: None,
+            watermark: i64::MIN,
+            wall_clock: 0,
+            late: 0,
             held_micros: 0,
             tasks: Vec::new(),
         }
@@ -137,6 +143,29 @@ impl Output {
         self.now
     }
 
+    /// Processing time, in milliseconds since 1970, as of [`Self::now`].
+    pub fn wall_clock(&self) -> i64 {
+        self.wall_clock
+    }
+
+    /// How far event time has come in every source, with no allowance for disorder. It is `i64::MIN` until
+    /// that is known, and `i64::MAX` at the end of input.
+    pub fn watermark(&self) -> i64 {
+        self.watermark
+    }
+
+    /// Counts a tuple that came too late for its window.
+    pub fn count_late(&mut self) {
+        self.late += 1;
+    }
+
+    /// Emits on the default stream something that a replay of the input would not make again, such as a full
+    /// window. If it fails, the topology returns to its last checkpoint. Outside `execute`, everything that a
+    /// bolt with managed state emits is treated so.
+    pub fn emit_from_state(&mut self, row: impl Row) {
+        Emission { roots: Some([Root::FINAL].into_iter().collect()), ..self.on(DEFAULT_STREAM) }.emit(row);
+    }
+
     fn count(&mut self, input: &Tuple<'_>, change: impl FnOnce(&mut Outcomes)) {
         if let Some(outcomes) = self.outcomes.get_mut(input.input().index) {
             change(outcomes);
@@ -189,6 +218,7 @@ impl Output {
         report.counts.executed = self.executed();
         report.counts.acked = self.acked();
         report.counts.failed = self.outcomes.iter().map(|outcomes| outcomes.failed).sum();
+        report.counts.late = self.late;
         report.counts.execute_nanos = execute_nanos;
         report.counts.latency_micros = execute_nanos / 1000 + self.held_micros;
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Context, Result, SpoutOutput};
+use crate::{Context, Result, SpoutOutput, States};
 
 /// A source. Each task has its own instance.
 ///
@@ -24,6 +24,9 @@ pub trait Spout: Send + 'static {
     fn open(&mut self, context: &mut Context) -> Result {
         Ok(())
     }
+
+    /// A [`Rewindable`](crate::Rewindable) spout lists itself here.
+    fn state(&mut self, states: &mut States<'_>) {}
 
     /// Emits any number of tuples, and says when to be called again. It may block.
     ///

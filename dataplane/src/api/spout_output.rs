@@ -6,7 +6,7 @@ use gale_topology::{DEFAULT_STREAM, TaskId};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::task::source::{Address, Source, Tracking};
-use crate::{Row, Value};
+use crate::{Row, SplitState, Value};
 
 /// Where a spout emits.
 ///
@@ -52,6 +52,24 @@ impl<'a> SpoutOutput<'a> {
     /// Starts a tuple on the default stream that is never acked, failed or replayed.
     pub fn untracked(&mut self) -> SpoutEmission<'_, 'a> {
         self.on(DEFAULT_STREAM).untracked()
+    }
+
+    /// Says which split of the input, such as a partition or a file, the tuples that follow come from. Each
+    /// split has its own watermark, so that a fast one does not make the others' records late.
+    pub fn read_split(&mut self, split: u64) {
+        self.with_source(|source| source.splits.select(split));
+    }
+
+    /// Says how the spout stands with a split. Name every split before the first emit.
+    pub fn set_split(&mut self, split: u64, state: SplitState) {
+        self.with_source(|source| source.splits.set(split, state));
+    }
+
+    fn with_source(&mut self, action: impl FnOnce(&mut Source)) {
+        match &mut self.access {
+            Access::Exclusive(source) => action(source),
+            Access::Shared(source) => action(&mut source.lock()),
+        }
     }
 
     /// The time. Under the test kit, it is the test's time.

@@ -66,6 +66,7 @@ struct Pending {
 pub(crate) struct Source {
     pub outbox: Outbox,
     pub control: Arc<Control>,
+    pub splits: crate::time::splits::Splits,
     /// What the spout has not been told yet.
     pub(super) outcomes: Vec<Outcome>,
     pub(super) listening: Listening,
@@ -132,6 +133,7 @@ impl Source {
         Self {
             outbox,
             control,
+            splits: crate::time::splits::Splits::new(settings.watermark_idle),
             outcomes: Vec::new(),
             listening: Listening::default(),
             error: None,

@@ -143,7 +143,7 @@ impl Head<'_> {
 
 /// Takes the bytes of the next value.
 #[inline(always)]
-pub(super) fn take_encoded<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(crate) fn take_encoded<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let whole = *bytes;
     if take_short_text(bytes).is_none() {
         *bytes = skip(whole, 1)?;

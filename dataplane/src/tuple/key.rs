@@ -1,14 +1,11 @@
-//! Keys: which task owns one, and a map that is looked up by one.
+//! Keys: which task owns one, and the forms in which state looks one up.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use foldhash::fast::RandomState;
-use hashbrown::{HashMap, HashTable};
 use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_nano_inline};
 
 use super::short::ShortText;
-use super::{List, Map, Value, Values};
+use super::{List, MAX_DEPTH, Map, Row, Value, Values, codec};
 
 /// Keys hash to this many groups, and each task owns a range of them.
 pub const KEY_GROUPS: u32 = 1 << GROUP_BITS;
@@ -62,13 +59,13 @@ pub(crate) fn owned_range(parts: u32, index: u32, tasks: u32) -> Range<u32> {
     boundary(index)..boundary(index + 1)
 }
 
-/// Some fields of a tuple, ready to look up in a [`KeyMap`].
+/// Some fields of a tuple, ready to look up in keyed state.
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
     /// Up to 15 encoded bytes, then zeros, then their number: hashed and compared without a branch on the length.
-    short: (u64, u64),
+    pub(crate) short: (u64, u64),
     /// Longer ones instead.
-    long: Option<&'a [u8]>,
+    pub(crate) long: Option<&'a [u8]>,
 }
 
 const SHORT_LIMIT: usize = 15;
@@ -85,11 +82,35 @@ impl<'a> Key<'a> {
         Self { short: (bits as u64, (bits >> 64) as u64 | (length as u64) << 56), long: None }
     }
 
-    /// Lends the fields that it was made from to `use_values`.
+    /// Takes a key of so many values from bytes that come from outside.
+    pub(crate) fn take_checked(bytes: &mut &'a [u8], values: usize) -> Option<Self> {
+        let onward = *bytes;
+        (0..values)
+            .all(|_| codec::check_value(bytes, MAX_DEPTH + 1))
+            .then(|| Self::of_sound(onward, onward.len() - bytes.len()))
+    }
+
+    fn short_bytes(self) -> [u8; 16] {
+        (u128::from(self.short.1) << 64 | u128::from(self.short.0)).to_le_bytes()
+    }
+
     #[inline]
-    pub fn with_values<R>(self, use_values: impl FnOnce(Values<'_>) -> R) -> R {
-        let bytes = (u128::from(self.short.1) << 64 | u128::from(self.short.0)).to_le_bytes();
-        use_values(Values::of_sound(self.long.unwrap_or(&bytes[..usize::from(bytes[SHORT_LIMIT])])))
+    fn with_bytes<R>(self, use_bytes: impl FnOnce(&[u8]) -> R) -> R {
+        let short = self.short_bytes();
+        use_bytes(self.long.unwrap_or(&short[..usize::from(short[SHORT_LIMIT])]))
+    }
+
+    pub(crate) fn with_values<R>(self, use_values: impl FnOnce(Values<'_>) -> R) -> R {
+        self.with_bytes(|bytes| use_values(Values::of_sound(bytes)))
+    }
+
+    #[inline]
+    pub(crate) fn write(self, out: &mut Vec<u8>) {
+        self.with_bytes(|bytes| out.extend_from_slice(bytes));
+    }
+
+    pub(crate) fn to_owned(self) -> OwnedKey {
+        OwnedKey { short: self.short_bytes(), long: self.long.map(Box::from) }
     }
 }
 
@@ -109,56 +130,41 @@ fn padded(bytes: &[u8]) -> u128 {
     bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u128::from(*byte))
 }
 
-/// A hash map whose keys are tuple fields of any type, with no allocation for a look-up.
-pub struct KeyMap<V> {
-    /// Two halves rather than a `u128`, whose alignment would pad each entry.
-    short: HashTable<((u64, u64), V)>,
-    hasher: RandomState,
-    long: HashMap<Box<[u8]>, V, RandomState>,
+/// The values of a key. It can be emitted, and used to look up state.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OwnedKey {
+    short: [u8; 16],
+    long: Option<Box<[u8]>>,
 }
 
-impl<V> Default for KeyMap<V> {
-    fn default() -> Self {
-        Self { short: HashTable::new(), hasher: RandomState::default(), long: HashMap::default() }
+impl OwnedKey {
+    /// A key with these values.
+    pub fn new(values: impl Row) -> Self {
+        let mut bytes = Vec::new();
+        values.fields().for_each(|value| codec::write_value(&mut bytes, value));
+        Key::of_sound(&bytes, bytes.len()).to_owned()
+    }
+
+    /// Its values.
+    pub fn values(&self) -> Values<'_> {
+        Values::of_sound(self.long.as_deref().unwrap_or(&self.short[..usize::from(self.short[SHORT_LIMIT])]))
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> Key<'_> {
+        let bits = u128::from_le_bytes(self.short);
+        Key { short: (bits as u64, (bits >> 64) as u64), long: self.long.as_deref() }
     }
 }
 
-impl<V: Default> KeyMap<V> {
-    /// The key's value, which starts as the default.
-    #[inline(always)]
-    pub fn entry(&mut self, key: Key<'_>) -> &mut V {
-        if let Some(bytes) = key.long {
-            return self.long_entry(bytes);
-        }
-        let (low, high) = key.short;
-        let hash = self.hasher.hash_one((low, high));
-        match self.short.find_entry(hash, |(key, _)| (key.0 ^ low) | (key.1 ^ high) == 0) {
-            Ok(found) => &mut found.into_mut().1,
-            Err(absent) => Self::insert_short(absent.into_table(), &self.hasher, low, high),
-        }
+impl Row for OwnedKey {
+    fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+        self.values()
     }
+}
 
-    #[cold]
-    #[inline(never)]
-    fn insert_short<'m>(
-        table: &'m mut HashTable<((u64, u64), V)>,
-        hasher: &RandomState,
-        low: u64,
-        high: u64,
-    ) -> &'m mut V {
-        let hash = |(key, _): &((u64, u64), V)| hasher.hash_one(key);
-        let entry = ((low, high), V::default());
-        &mut table.insert_unique(hash(&entry), entry, hash).into_mut().1
-    }
-
-    #[inline(never)]
-    fn long_entry(&mut self, bytes: &[u8]) -> &mut V {
-        self.long.entry_ref(bytes).or_default()
-    }
-
-    /// Empties the map, visiting every key and value in no particular order.
-    pub fn drain(&mut self, mut visit: impl FnMut(Key<'_>, V)) {
-        self.short.drain().for_each(|(short, value)| visit(Key { short, long: None }, value));
-        self.long.drain().for_each(|(bytes, value)| visit(Key { short: (0, 0), long: Some(&bytes) }, value));
+impl std::fmt::Debug for OwnedKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.values()).finish()
     }
 }

@@ -9,8 +9,8 @@ mod short;
 mod value;
 mod view;
 
-pub(crate) use codec::{check_values, write_single, write_value};
-pub use key::{KEY_GROUPS, Key, KeyMap};
+pub(crate) use codec::{check_values, take_encoded, write_single, write_value};
+pub use key::{KEY_GROUPS, Key, OwnedKey};
 pub(crate) use key::{hash_value, hash_values, owned_range, owner};
 pub use packed::{MAX_DEPTH, PackError, Packed};
 pub use row::{AsValue, Row};

@@ -53,7 +53,12 @@ pub struct Field {
 
 impl Field {
     pub(crate) fn find(name: &str, inputs: &[Arc<Input>]) -> Self {
-        let positions = inputs.iter().map(|input| name.position(input).unwrap_or(usize::MAX)).collect();
+        Self::find_by(name, inputs, |_| name)
+    }
+
+    /// A field that may have another name in each input.
+    pub(crate) fn find_by<'n>(name: &str, inputs: &[Arc<Input>], name_in: impl Fn(&Input) -> &'n str) -> Self {
+        let positions = inputs.iter().map(|input| name_in(input).position(input).unwrap_or(usize::MAX)).collect();
         Self { name: name.to_owned(), positions }
     }
 }
@@ -205,10 +210,10 @@ impl<'a> Tuple<'a> {
         }
     }
 
-    /// These fields as a key for a [`KeyMap`](crate::KeyMap). `scratch` holds a key of several fields.
+    /// These fields as a key. `scratch` holds a key of several fields.
     #[inline(always)]
     #[track_caller]
-    pub fn key<'k>(&self, fields: &[Field], scratch: &'k mut Vec<u8>) -> Result<Key<'k>>
+    pub(crate) fn key<'k>(&self, fields: &[Field], scratch: &'k mut Vec<u8>) -> Result<Key<'k>>
     where
         'a: 'k,
     {
