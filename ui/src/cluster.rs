@@ -1,8 +1,8 @@
 //! The cluster's page: its topologies, nodes and resources.
 
 use gale_wire::api::{
-    ClusterSummary, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList, TopologySummary,
-    encode_id,
+    ClusterSummary, KeptState, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList,
+    TopologySummary, encode_id,
 };
 use maud::{Markup, html};
 
@@ -32,6 +32,7 @@ pub fn cluster_page(
             h2 { "Topologies" }
             @if list.topologies.is_empty() { (no_topologies()) } @else { (topology_table(&list.topologies)) }
         }
+        section { @if !list.kept.is_empty() { h2 { "Kept state" } (kept_table(&list.kept)) } }
         section { h2 { "Nodes" } (node_table(&voters.nimbuses, &nodes.supervisors)) }
     };
     document("Cluster", Refresh::Live, content)
@@ -65,7 +66,7 @@ fn topology_table(topologies: &[TopologySummary]) -> Markup {
                     @if let Some(reason) = text::main_reason(topology) { p.aside { (reason.detail) } }
                 }
                 td { (badge(topology.status)) }
-                td { (topology.guarantee) }
+                td title=[&topology.limited_by] { (topology.guarantee) }
                 td.number { (text::rate(topology.rates.emitted)) }
                 td.number { (topology.workers_total) }
                 td.number { (topology.tasks_total) }
@@ -74,6 +75,20 @@ fn topology_table(topologies: &[TopologySummary]) -> Markup {
         }
     };
     table(&columns, rows)
+}
+
+fn kept_table(kept: &[KeptState]) -> Markup {
+    let rows = html! {
+        @for state in kept {
+            tr {
+                td.name { (state.name) }
+                td.wraps { (state.components.join(", ")) }
+                td.number { (text::bytes(state.bytes)) }
+                td { (text::moment(state.kept_until)) }
+            }
+        }
+    };
+    table(&[Words("Killed topology"), Words("Components"), Figures("Size"), Words("Kept until")], rows)
 }
 
 fn node_table(voters: &[Nimbus], live: &[Supervisor]) -> Markup {

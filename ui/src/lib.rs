@@ -8,6 +8,7 @@ mod parts;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod top_keys;
 mod topology;
 
 pub use assets::{Asset, CONTENT_SECURITY_POLICY, asset};

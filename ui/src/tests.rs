@@ -10,7 +10,8 @@ fn topology_saying(text: &str) -> TopologyPage {
     let bolt = format!("{text}2");
     let page = json!({
         "id": text, "name": text, "status": "FAILED", "failure": text, "schedulerInfo": text, "guarantee": text,
-        "configuration": { text: text }, "notes": [text],
+        "configuration": { text: text }, "notes": [text], "limitedBy": text,
+        "checkpoint": { "number": 41, "bytes": 2048, "durationMillis": 4.0 },
         "spouts": [{ "spoutId": text, "type": text, "lastError": text, "emitted": 1_234_567,
             "metrics": [{ "name": text, "kind": "counter", "value": 3 }] }],
         "bolts": [{ "boltId": bolt, "capacity": "0.950", "rates": { "executed": 2500.0 } }],
@@ -26,10 +27,12 @@ fn pages_saying(text: &str) -> [String; 4] {
     let topology = topology_saying(text);
     let voters = json!({ "nimbuses": [{ "name": text, "host": text, "status": "Leader" }] });
     let nodes = json!({ "supervisors": [{ "id": text, "host": text }] });
-    let list = TopologyList { topologies: vec![topology.summary.clone()] };
+    let kept = from_value(json!([{ "name": text, "components": [text] }])).unwrap();
+    let top = json!({ "component": text, "fields": [text], "entries": [{ "key": [text, 1], "value": 2 }] });
+    let list = TopologyList { topologies: vec![topology.summary.clone()], kept };
     [
         cluster_page(&ClusterSummary::default(), &from_value(voters).unwrap(), &from_value(nodes).unwrap(), &list),
-        topology_page(&topology),
+        topology_page(&topology, &[from_value(top).unwrap()]),
         signin_page(Some(text)),
         error_page(text, text),
     ]
@@ -62,7 +65,10 @@ fn pages_need_only_what_the_content_security_policy_allows() {
 
 #[test]
 fn a_topology_page_shows_its_figures_and_marks_a_busy_bolt() {
-    let page = topology_page(&topology_saying("lines"));
+    let page = topology_page(&topology_saying("lines"), &[]);
+    assert!(
+        page.contains("Checkpoint 41") && page.contains("2.00 KiB, took 4.00 ms") && page.contains("because lines")
+    );
     for expected in ["FAILED", "1,234,567 emitted", "2.50k/s", "component bolt busy", "lines is kept on lines"] {
         assert!(page.contains(expected), "{expected}");
     }

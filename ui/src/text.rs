@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use gale_wire::api::{MetricValue, Status, TopologyPage, TopologySummary, Worker};
+use gale_wire::api::{CheckpointSummary, MetricValue, Status, TopologyPage, TopologySummary, Uptime, Worker};
 
 /// An exact count, such as `1,234,567`.
 pub fn count(number: u64) -> String {
@@ -50,6 +50,33 @@ fn three_figures(number: f64) -> String {
     format!("{number:.decimals$}")
 }
 
+/// A size, such as `12.3 MiB`.
+pub fn bytes(number: u64) -> String {
+    let mut scaled = number as f64;
+    for unit in ["KiB", "MiB", "GiB", "TiB"] {
+        scaled /= 1024.0;
+        if number >= 1000 && scaled < 999.5 {
+            return format!("{} {unit}", three_figures(scaled));
+        }
+    }
+    format!("{} B", count(number))
+}
+
+/// A guarantee with what keeps it from a stronger one.
+pub fn guarantee(guarantee: &str, limited_by: Option<&str>) -> String {
+    limited_by.map_or_else(|| guarantee.to_owned(), |limit| format!("{guarantee}, because {limit}"))
+}
+
+/// A checkpoint's age, size and cost.
+pub fn checkpoint(checkpoint: &CheckpointSummary) -> String {
+    let (age, size) = (Uptime::from_seconds(checkpoint.age_seconds).text, bytes(checkpoint.bytes));
+    if checkpoint.number == 0 {
+        return format!("the state that it started from, {age} old, {size}");
+    }
+    let (took, pause) = (latency(checkpoint.duration_millis, 1), latency(checkpoint.pause_millis, 1));
+    format!("{age} ago, {size}, took {took}, longest pause {pause}")
+}
+
 /// A share of one, such as `37%`.
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
@@ -75,6 +102,12 @@ pub fn metric(value: MetricValue) -> String {
             format!("{} × {}", count(events), latency(mean_millis, events))
         }
     }
+}
+
+/// A key of some state: text as it is, and other values as JSON.
+pub fn key(values: &[serde_json::Value]) -> String {
+    let shown = values.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    shown.collect::<Vec<_>>().join(", ")
 }
 
 /// What a worker runs, such as `count ×2, split`.
@@ -125,7 +158,7 @@ pub fn reasons(page: &TopologyPage) -> Vec<Reason> {
         }
     }
     if page.attempt > 1 {
-        let detail = "A failure lost results, so it started again from the beginning of its input.";
+        let detail = "A failure lost results, so it returned to its last checkpoint, or to its start if it had none.";
         add(Severity::Warning, format!("Attempt {}", page.attempt), detail.into());
     }
     for kept in &page.kept_on_node {
@@ -154,6 +187,14 @@ mod tests {
         assert_eq!(
             [0.0, 0.004, 0.9999, 250.0, 1500.0].map(|millis| latency(millis, 1)),
             ["<1 µs", "4 µs", "1.00 ms", "250 ms", "1.50 s"]
+        );
+    }
+
+    #[test]
+    fn sizes_keep_three_figures() {
+        assert_eq!(
+            [0, 999, 1024, 12_900_000, 5 << 30].map(bytes),
+            ["0 B", "999 B", "1.00 KiB", "12.3 MiB", "5.00 GiB"]
         );
     }
 

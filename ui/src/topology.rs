@@ -9,7 +9,7 @@ use crate::parts::{Refresh, badge, count_cell, document, table, tile, trouble_ce
 use crate::text::{self, Severity};
 
 /// `GET /topology/ID`.
-pub fn topology_page(page: &TopologyPage) -> String {
+pub fn topology_page(page: &TopologyPage, top_keys: &[gale_wire::api::StateReply]) -> String {
     let summary = &page.summary;
     let content = html! {
         div.title {
@@ -19,8 +19,9 @@ pub fn topology_page(page: &TopologyPage) -> String {
             span.muted { (summary.id) }
         }
         (headline(page))
-        div.reasons { @for reason in text::reasons(page) { (banner(&reason)) } }
+        div.reasons { @for reason in text::reasons(page).into_iter().chain(recovery(page)) { (banner(&reason)) } }
         section { h2 { "Graph" } (graph::draw(page)) }
+        section { (crate::top_keys::draw(top_keys)) }
         section { @if !page.errors.is_empty() { h2 { "Latest errors" } (error_list(&page.errors)) } }
         section { h2 { "Spouts" } (spout_table(&page.spouts)) }
         section { @if !page.bolts.is_empty() { h2 { "Bolts" } (bolt_table(&page.bolts)) } }
@@ -50,6 +51,18 @@ fn headline(page: &TopologyPage) -> Markup {
             (tile("Uptime", &summary.uptime.text, &size))
         }
     }
+}
+
+/// What limits its guarantee, and what it would return to.
+fn recovery(page: &TopologyPage) -> impl Iterator<Item = text::Reason> {
+    let limit = page.summary.limited_by.as_deref();
+    let guarantee = limit.map(|_| ("Guarantee".to_owned(), text::guarantee(&page.summary.guarantee, limit)));
+    let checkpoint = page.checkpoint.as_ref().map(|it| (format!("Checkpoint {}", it.number), text::checkpoint(it)));
+    guarantee.into_iter().chain(checkpoint).map(|(title, detail)| text::Reason {
+        severity: Severity::Note,
+        title,
+        detail,
+    })
 }
 
 fn banner(reason: &text::Reason) -> Markup {
@@ -114,6 +127,7 @@ fn bolt_table(bolts: &[Bolt]) -> Markup {
         Figures("Emitted"),
         Figures("Acked"),
         Figures("Failed"),
+        Figures("Late"),
         Figures("Execute"),
         Figures("Process"),
         Words("Capacity"),
@@ -127,6 +141,7 @@ fn bolt_table(bolts: &[Bolt]) -> Markup {
                 (count_cell(figures.totals.emitted))
                 (count_cell(figures.totals.acked))
                 (trouble_cell(figures.totals.failed))
+                (trouble_cell(figures.totals.late))
                 td.number { (text::latency(timings.execute_latency.0, timings.executed)) }
                 td.number { (text::latency(timings.process_latency.0, figures.totals.acked)) }
                 (usage_cell(timings.capacity.0, 1.0, &text::percent(timings.capacity.0)))

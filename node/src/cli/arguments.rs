@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use serde_json::Value;
 
 /// The options of [`Submitting`], which mean nothing to `gale dev` without a file.
-const ABOUT_A_FILE: [&str; 6] = ["overrides", "config", "filter", "env_filter", "inactive", "arguments"];
+const ABOUT_A_FILE: [&str; 7] = ["overrides", "config", "filter", "env_filter", "inactive", "from", "arguments"];
 
 /// A distributed stream processor with Storm's model, in one binary.
 #[derive(Parser)]
@@ -50,6 +50,12 @@ pub enum Command {
         /// Return when it is FINISHED (exit 0) or FAILED
         #[arg(long)]
         wait: bool,
+        /// Carry on from the state that was kept when this name was killed
+        #[arg(long, conflicts_with_all = ["fresh", "from"])]
+        resume: bool,
+        /// Drop the state that was kept when this name was killed
+        #[arg(long, conflicts_with = "from")]
+        fresh: bool,
         #[command(flatten)]
         submitting: Submitting,
         #[command(flatten)]
@@ -69,7 +75,9 @@ pub enum Command {
     List(Address),
     /// Show a topology's state, figures, workers and errors
     Status(Target),
-    /// Let a topology's spouts emit
+    /// Read a key, or the highest values, of a running bolt's state
+    Query(super::query::QueryArguments),
+    /// Let a topology's spouts emit, or resume a FAILED one from its last checkpoint
     Activate(Target),
     /// Pause a topology's spouts
     Deactivate(Target),
@@ -80,6 +88,13 @@ pub enum Command {
         wait: Option<u64>,
         #[command(flatten)]
         target: Target,
+    },
+    /// Write a topology's state to a file that `submit --from` starts from
+    Savepoint {
+        #[command(flatten)]
+        target: Target,
+        /// Where to write it [default: NAME-TIME.savepoint]
+        file: Option<PathBuf>,
     },
     /// Print an API token
     Token(Grant),
@@ -181,6 +196,9 @@ pub struct Submitting {
     /// Start it with its spouts paused, until `gale activate`
     #[arg(long)]
     pub inactive: bool,
+    /// Start it from a file that `gale savepoint` wrote
+    #[arg(long, value_name = "SAVEPOINT")]
+    pub from: Option<PathBuf>,
     /// Arguments for a Rust topology binary
     #[arg(last = true)]
     pub arguments: Vec<String>,
@@ -235,7 +253,8 @@ pub fn storm_equivalent(error: &clap::Error) -> Option<String> {
         "supervisor" => "`gale node --role supervisor --join ADDR` runs workers and never votes",
         "logviewer" => "`gale status NAME` shows errors, and workers' logs are in each node's --data-dir",
         "get-errors" | "monitor" => "`gale status NAME` shows errors and rates, and `gale ui` shows them live",
-        "update_topology" | "restart" | "rebalance" => "`gale kill NAME` drains it; then `gale submit FILE` again",
+        "update_topology" | "restart" | "rebalance" => "`gale kill NAME` drains it; then `gale submit FILE --resume`",
+        "drpc" | "drpc-client" => "every node serves GET /drpc/FUNCTION/ARGS and POST /drpc/FUNCTION over HTTP",
         "dev-zookeeper" => "Gale needs no ZooKeeper, and `gale dev` starts a whole cluster",
         "blobstore" => "`gale submit FILE` sends the files that it names, and a resources/ folder beside it",
         _ => return None,

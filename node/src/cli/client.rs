@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use gale_wire::api::{ErrorBody, TopologyList, TopologyPage, TopologySummary, encode_id};
 use gale_wire::tls::Authority;
 use reqwest::blocking::multipart::Form;
-use reqwest::blocking::{self, RequestBuilder};
+use reqwest::blocking::{self, RequestBuilder, Response};
 use reqwest::{Certificate, Method, StatusCode, Url};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -45,6 +45,8 @@ enum Miss {
     /// The request may have taken effect.
     Uncertain(String),
 }
+
+type Attempt<T> = std::result::Result<T, Miss>;
 
 impl Client {
     pub fn new(address: &Address, credentials: Credentials) -> Result<Self> {
@@ -114,6 +116,12 @@ impl Client {
         self.call(Method::POST, path, false, |request| Ok(request.multipart(form()?).timeout(UPLOAD_TIMEOUT)))
     }
 
+    /// Writes the reply to a post that does no harm if it happens twice, and returns its length.
+    pub fn download(&self, path: &str, mut file: &fs::File) -> Result<u64> {
+        let mut response = self.send(Method::POST, path, true, |request| Ok(request.timeout(UPLOAD_TIMEOUT)), Ok)?;
+        io::copy(&mut response, &mut file).map_err(Error::system("finish the download"))
+    }
+
     fn call<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -121,13 +129,24 @@ impl Client {
         repeatable: bool,
         complete: impl Fn(RequestBuilder) -> Result<RequestBuilder>,
     ) -> Result<T> {
+        self.send(method, path, repeatable, complete, parse)
+    }
+
+    fn send<T>(
+        &self,
+        method: Method,
+        path: &str,
+        repeatable: bool,
+        complete: impl Fn(RequestBuilder) -> Result<RequestBuilder>,
+        read: fn(Response) -> Attempt<T>,
+    ) -> Result<T> {
         let deadline = Instant::now() + ELECTION_PATIENCE;
         loop {
             let (mut causes, mut hopeful) = (String::new(), false);
             for _ in &self.nodes {
                 let Node { url, http } = &self.nodes[self.current.get()];
                 let request = http.request(method.clone(), format!("{url}api/v1/{path}"));
-                let miss = match exchange(complete(request.bearer_auth(self.credentials.token()))?, url) {
+                let miss = match exchange(complete(request.bearer_auth(self.credentials.token()))?, url, read) {
                     Ok(answer) => return answer,
                     Err(miss) => miss,
                 };
@@ -162,20 +181,24 @@ fn http_client(url: &Url, trusted: &[u8]) -> reqwest::Result<blocking::Client> {
 }
 
 /// One node's answer, which may be a refusal.
-fn exchange<T: DeserializeOwned>(request: RequestBuilder, url: &Url) -> std::result::Result<Result<T>, Miss> {
+fn exchange<T>(request: RequestBuilder, url: &Url, read: fn(Response) -> Attempt<T>) -> Attempt<Result<T>> {
     let response = request.send().map_err(|error| transport_miss(&error, url))?;
     let status = response.status();
-    let body = response.bytes().map_err(|error| Miss::Uncertain(root_cause(&error)))?;
-    let foreign = || format!("the reply ({status}) is not from a Gale node");
     if status.is_success() {
-        return serde_json::from_slice(&body).map(Ok).map_err(|_| Miss::Uncertain(foreign()));
+        return read(response).map(Ok);
     }
-    let message = serde_json::from_slice::<ErrorBody>(&body).map_err(|_| Miss::Uncertain(foreign()))?.error_message;
+    let message = parse::<ErrorBody>(response)?.error_message;
     match status {
         StatusCode::SERVICE_UNAVAILABLE => Err(Miss::NotReady(message)),
         StatusCode::GATEWAY_TIMEOUT => Err(Miss::Uncertain(message)),
         _ => Ok(Err(Error::Refused { status, message })),
     }
+}
+
+fn parse<T: DeserializeOwned>(response: Response) -> Attempt<T> {
+    let status = response.status();
+    let body = response.bytes().map_err(|error| Miss::Uncertain(root_cause(&error)))?;
+    serde_json::from_slice(&body).map_err(|_| Miss::Uncertain(format!("the reply ({status}) is not from a Gale node")))
 }
 
 fn transport_miss(error: &reqwest::Error, url: &Url) -> Miss {

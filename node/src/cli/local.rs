@@ -33,8 +33,9 @@ pub fn run(file: &Path, reading: &Reading, output: Output) -> Result<()> {
     };
     let Checked { topology, notes } = source::check(file, &text, &source::check_options(file, reading)?)?;
     let (name, guarantee) = (&topology.name, topology.guarantee.to_string());
+    let limited_by = topology.limited_by.as_deref();
     // Standard output belongs to the topology's `print` bolts.
-    tell(&format!("Running {name}\n{}", guarantee_and_notes(&guarantee, &notes)));
+    tell(&format!("Running {name}\n{}", guarantee_and_notes(&guarantee, limited_by, &notes)));
 
     gale_dataplane::init_logging();
     let start = Instant::now();
@@ -44,13 +45,22 @@ pub fn run(file: &Path, reading: &Reading, output: Output) -> Result<()> {
 
     let rows = rows(&topology, &reports);
     if output.json {
-        return output
-            .result(&json!({ "name": name, "guarantee": guarantee, "seconds": seconds, "components": rows }), "");
+        let value = json!({
+            "name": name, "guarantee": guarantee, "limitedBy": limited_by, "seconds": seconds, "components": rows,
+        });
+        return output.result(&value, "");
     }
     let cells = rows.iter().map(|Row { id, executed, totals }| {
-        [id.to_string(), count(*executed), count(totals.emitted), count(totals.acked), count(totals.failed)]
+        [
+            id.to_string(),
+            count(*executed),
+            count(totals.emitted),
+            count(totals.acked),
+            count(totals.failed),
+            count(totals.late),
+        ]
     });
-    let counts = table(["COMPONENT", "EXECUTED", "EMITTED", "ACKED", "FAILED"], cells);
+    let counts = table(["COMPONENT", "EXECUTED", "EMITTED", "ACKED", "FAILED", "LATE"], cells);
     tell(&format!("{name} ended after {seconds:.2} s\n{counts}"));
     Ok(())
 }

@@ -11,6 +11,8 @@ use super::watch::watch;
 /// `status` shows the newest errors only; `--json` has them all.
 const ERRORS_SHOWN: usize = 10;
 
+const KEPT_ADVICE: &str = "`gale submit FILE --resume` carries on from it, and `--fresh` drops it.";
+
 pub fn list(client: &Client, output: Output) -> Result<()> {
     let list = client.topologies()?;
     output.result(&list, &list_text(&list))
@@ -36,10 +38,26 @@ pub fn kill(client: &Client, name: &str, wait: Option<u64>, output: Output) -> R
         Err(error) if !error.is_not_found() => return Err(error),
         _ => watch(client, &topology.id, |_| false)?,
     };
-    output.result(&OperationReply::success("kill", &topology.id), &format!("{} is gone", topology.name))
+    let mut text = format!("{} is gone", topology.name);
+    // The kill has succeeded whether or not this can be looked up.
+    if let Some(kept) = client.topologies().unwrap_or_default().kept.iter().find(|kept| kept.name == topology.name) {
+        text += &format!("\nIts state is kept until {}: {KEPT_ADVICE}", text::moment(kept.kept_until));
+    }
+    output.result(&OperationReply::success("kill", &topology.id), &text)
 }
 
 fn list_text(list: &TopologyList) -> String {
+    if list.kept.is_empty() {
+        return topology_table(list);
+    }
+    let rows = list.kept.iter().map(|kept| {
+        [kept.name.clone(), kept.components.join(", "), text::bytes(kept.bytes), text::moment(kept.kept_until)]
+    });
+    let kept = table(["KEPT STATE", "COMPONENTS", "SIZE", "UNTIL"], rows);
+    format!("{}\n\n{kept}For each of these, {KEPT_ADVICE}", topology_table(list).trim_end())
+}
+
+fn topology_table(list: &TopologyList) -> String {
     if list.topologies.is_empty() {
         return "No topologies. `gale submit FILE` starts one.".into();
     }
@@ -60,7 +78,9 @@ fn list_text(list: &TopologyList) -> String {
 fn status_text(page: &TopologyPage) -> String {
     let summary = &page.summary;
     let mut head = format!("{} is {}\n", summary.name, summary.status);
-    head += &format!("Id: {}\nUptime: {}\nGuarantee: {}\n", summary.id, summary.uptime.text, summary.guarantee);
+    let guarantee = text::guarantee(&summary.guarantee, summary.limited_by.as_deref());
+    head += &format!("Id: {}\nUptime: {}\nGuarantee: {guarantee}\n", summary.id, summary.uptime.text);
+    head.extend(page.checkpoint.iter().map(|it| entry(&format!("Checkpoint {}", it.number), &text::checkpoint(it))));
     head.extend(text::reasons(page).iter().map(|reason| entry(&reason.title, &reason.detail)));
 
     let mut errors = String::new();
@@ -114,10 +134,11 @@ fn bolt_table(page: &TopologyPage) -> String {
             text::count(bolt.timings.executed),
             text::count(bolt.figures.totals.emitted),
             text::count(bolt.figures.totals.failed),
+            text::count(bolt.figures.totals.late),
             text::percent(bolt.timings.capacity.0),
         ]
     });
-    table(["BOLT", "TASKS", "RATE", "EXECUTED", "EMITTED", "FAILED", "CAPACITY"], rows)
+    table(["BOLT", "TASKS", "RATE", "EXECUTED", "EMITTED", "FAILED", "LATE", "CAPACITY"], rows)
 }
 
 fn metric_table(page: &TopologyPage) -> String {

@@ -10,6 +10,8 @@ mod local;
 mod manage;
 mod node;
 mod output;
+mod query;
+mod savepoint;
 mod source;
 mod submit;
 mod watch;
@@ -56,15 +58,17 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Dev { file, submitting } => dev::run(file.as_deref(), &submitting, secret_file, output),
         Command::Node(arguments) => node::run(arguments, secret_file),
         Command::Validate { file, reading, arguments } => submit::validate(&file, &reading, &arguments, output),
-        Command::Submit { file, wait, submitting, address } => {
-            let submission = Submission::prepare(&file, &submitting)?;
+        Command::Submit { file, wait, resume, fresh, submitting, address } => {
+            let submission = Submission::prepare(&file, &submitting)?.with_kept_state(resume, fresh);
             submit::submit(&connect(&address)?, &submission, wait, output)
         }
         Command::List(address) => manage::list(&connect(&address)?, output),
         Command::Status(target) => manage::status(&connect(&target.address)?, &target.name, output),
+        Command::Query(arguments) => query::run(&connect(&arguments.target.address)?, &arguments, output),
         Command::Activate(target) => manage::switch(&connect(&target.address)?, &target.name, "activate", output),
         Command::Deactivate(target) => manage::switch(&connect(&target.address)?, &target.name, "deactivate", output),
         Command::Kill { wait, target } => manage::kill(&connect(&target.address)?, &target.name, wait, output),
+        Command::Savepoint { target, file } => savepoint::run(&connect(&target.address)?, &target.name, file, output),
         Command::Token(grant) => {
             let token = issue(&find_secret(secret_file)?, &grant);
             output.result(&json!({ "token": token }), &token)

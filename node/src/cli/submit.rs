@@ -1,10 +1,11 @@
 //! `gale validate` and `gale submit`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use gale_node::server::savepoint;
 use gale_topology::Checked;
-use gale_ui::text::{Severity, reasons, several};
+use gale_ui::text::{self, Severity, reasons, several};
 use gale_wire::api::{Status, SubmitReply, TopologyPage};
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::json;
@@ -31,9 +32,10 @@ pub fn validate(file: &Path, reading: &Reading, arguments: &[String], output: Ou
     let tasks = topology.components.iter().map(|component| component.tasks).sum();
     let (name, guarantee, workers) = (&topology.name, topology.guarantee.to_string(), topology.settings().workers);
     let size = [several(components, "component"), several(tasks, "task"), several(workers, "worker")].join(", ");
-    let text = format!("{name} is valid: {size}\n{}", guarantee_and_notes(&guarantee, &notes));
+    let limited_by = topology.limited_by.as_deref();
+    let text = format!("{name} is valid: {size}\n{}", guarantee_and_notes(&guarantee, limited_by, &notes));
     let value = json!({
-        "name": name, "guarantee": guarantee, "notes": notes,
+        "name": name, "guarantee": guarantee, "limitedBy": limited_by, "notes": notes,
         "components": components, "tasksTotal": tasks, "workersTotal": workers,
     });
     output.result(&value, &text)
@@ -43,23 +45,40 @@ pub fn validate(file: &Path, reading: &Reading, arguments: &[String], output: Ou
 pub struct Submission {
     source: Source,
     bundle: Bundle,
+    savepoint: Option<PathBuf>,
     inactive: bool,
+    resume: bool,
+    fresh: bool,
 }
 
 impl Submission {
     /// Finds every mistake that can be found without a cluster.
     pub fn prepare(file: &Path, submitting: &Submitting) -> Result<Self> {
         let source = Source::load(file, &submitting.reading, &submitting.arguments)?;
-        Ok(Self { bundle: bundle_of(&source)?, source, inactive: submitting.inactive })
+        let (savepoint, inactive) = (submitting.from.clone(), submitting.inactive);
+        if let Some(path) = &savepoint {
+            savepoint::verify(path)
+                .map_err(|flaw| Error::Usage(format!("cannot start from {}: {flaw}", path.display())))?;
+        }
+        Ok(Self { bundle: bundle_of(&source)?, source, savepoint, inactive, resume: false, fresh: false })
+    }
+
+    /// Says what becomes of any state that is kept under its name.
+    pub fn with_kept_state(self, resume: bool, fresh: bool) -> Self {
+        Self { resume, fresh, ..self }
     }
 
     pub fn send(&self, client: &Client) -> Result<SubmitReply> {
         client.knock("topology")?;
-        client.upload(if self.inactive { "topology?inactive=true" } else { "topology" }, || self.form())
+        let Self { inactive, resume, fresh, .. } = self;
+        client.upload(&format!("topology?inactive={inactive}&resume={resume}&fresh={fresh}"), || self.form())
     }
 
     fn form(&self) -> Result<Form> {
-        let form = Form::new().text("settings", json!(self.source.settings).to_string());
+        let mut form = Form::new().text("settings", json!(self.source.settings).to_string());
+        if let Some(path) = &self.savepoint {
+            form = form.part("savepoint", Part::file(path).map_err(Error::file("read", path))?);
+        }
         let form = match &self.source.code {
             Code::Text(text) => form.text("topology", text.clone()),
             Code::Binary { path, arguments } => form
@@ -119,9 +138,11 @@ fn wait_for_end(client: &Client, reply: &SubmitReply) -> Result<TopologyPage> {
 }
 
 pub fn accepted(reply: &SubmitReply) -> String {
-    format!("Submitted {} as {}\n{}", reply.name, reply.id, guarantee_and_notes(&reply.guarantee, &reply.notes))
+    let remarks = guarantee_and_notes(&reply.guarantee, reply.limited_by.as_deref(), &reply.notes);
+    format!("Submitted {} as {}\n{remarks}", reply.name, reply.id)
 }
 
-pub fn guarantee_and_notes(guarantee: &str, notes: &[String]) -> String {
+pub fn guarantee_and_notes(guarantee: &str, limited_by: Option<&str>, notes: &[String]) -> String {
+    let guarantee = text::guarantee(guarantee, limited_by);
     notes.iter().fold(format!("Guarantee: {guarantee}"), |text, note| format!("{text}\nNote: {note}"))
 }

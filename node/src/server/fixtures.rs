@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gale_components::Builtins;
-use gale_raft::state::{ClusterState, Command, Member, Outcome, Spec, Submission};
+use gale_raft::state::{ClusterState, Command, Member, Origin, Outcome, Spec, Submission};
 use gale_topology::{CheckOptions, check_file};
 use gale_wire::worker::WorkerId;
 
@@ -30,7 +30,7 @@ pub fn submission(name: &str, workers: u32) -> Submission {
 
 /// Returns the topology's id.
 pub fn submit(state: &mut ClusterState, submission: Submission) -> String {
-    match state.apply(Command::Submit { submission: Arc::new(submission), active: true }) {
+    match state.apply(Command::Submit { submission: Arc::new(submission), active: true, origin: Origin::Unstated }) {
         Outcome::Submitted { id } => id,
         other => panic!("not submitted: {other:?}"),
     }

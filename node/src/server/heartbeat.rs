@@ -49,11 +49,14 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// Replaces a worker's report. A change of phase or attempt is sent at once.
+    /// Replaces a worker's report. Any change but one of figures is sent at once.
     pub fn put(&self, worker: &WorkerId, report: WorkerReport) {
         let report = Arc::new(report);
         let earlier = self.reports.lock().insert(worker.clone(), (Instant::now(), report.clone()));
-        if earlier.is_none_or(|(_, earlier)| earlier.attempt != report.attempt || earlier.phase != report.phase) {
+        let progress = |report: &WorkerReport| {
+            (report.attempt, report.saved.as_ref().map(|part| part.checkpoint), report.committed)
+        };
+        if earlier.is_none_or(|(_, earlier)| progress(&earlier) != progress(&report) || earlier.phase != report.phase) {
             self.urgent.notify_one();
         }
     }

@@ -10,6 +10,8 @@ mod machine;
 mod nimbus;
 mod options;
 mod peer;
+mod requests;
+pub mod savepoint;
 mod submit;
 mod supervisor;
 mod views;
@@ -50,6 +52,7 @@ struct Node {
     folders: Folders,
     replica: Replica,
     peers: peer::Client,
+    requests: requests::Shared,
     blobs: BlobStore,
     outbox: heartbeat::Outbox,
     nimbus: nimbus::Shared,
@@ -150,6 +153,7 @@ async fn open(
         folders,
         replica,
         peers: peer::Client::new(endpoint.clone()),
+        requests: requests::Shared::new(endpoint.clone()),
         blobs,
         outbox: Default::default(),
         nimbus: Default::default(),
@@ -168,7 +172,7 @@ async fn take_part(node: &Arc<Node>) -> Result<Infallible, NodeError> {
     }
     tokio::select! {
         never = heartbeat::run(node) => Ok(never),
-        never = blobs::sweep(node) => Ok(never),
+        never = blobs::upkeep(node) => Ok(never),
     }
 }
 

@@ -7,7 +7,7 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 
 use super::{
-    ClusterState, Command, Exit, Figures, Listener, Member, Outcome, Process, Refusal, Removed, Seat, Status,
+    ClusterState, Command, Exit, Figures, Listener, Member, Origin, Outcome, Process, Refusal, Removed, Seat, Status,
     Submission, TopologyRecord,
 };
 
@@ -25,10 +25,11 @@ impl ClusterState {
     fn try_apply(&mut self, command: Command) -> Applied {
         match command {
             Command::Register(member) => self.register(member),
-            Command::Submit { submission, active } => self.submit(submission, active),
+            Command::Submit { submission, active, origin } => self.submit(submission, active, &origin),
+            Command::SetActive { topology, active: true } if self.has_failed(&topology) => Ok(self.revive(&topology)),
             Command::SetActive { topology, active } => self.running(&topology)?.set_active(active),
-            Command::Kill { topology, wait } => self.kill(&topology, wait),
-            Command::Remove { topology } => Ok(self.remove(&topology)),
+            Command::Kill { topology, wait, at_millis } => self.kill(&topology, wait, at_millis),
+            Command::Remove { topology, committed, at_millis } => Ok(self.remove(&topology, committed, at_millis)),
             Command::Assign { topology, replaces, placement } => self.running(&topology)?.assign(replaces, placement),
             Command::Start { topology, index, node, at_millis } => {
                 self.running(&topology)?.start(index, &node, at_millis)
@@ -39,14 +40,26 @@ impl ClusterState {
             }
             Command::RollBack { topology, attempt, cause } => Ok(self.in_attempt(&topology, attempt)?.roll_back(cause)),
             Command::Finish { topology, attempt, epoch, figures, at_millis } => {
-                let record = self.in_attempt(&topology, attempt)?;
-                if record.plan().epoch() != Some(epoch) {
-                    return Err(Refusal::Stale);
-                }
-                record.end(Status::Finished, figures, at_millis)
+                self.in_epoch(&topology, attempt, epoch)?.end(Status::Finished, figures, u64::MAX, at_millis)
             }
-            Command::Fail { topology, attempt, cause, figures, at_millis } => {
-                self.in_attempt(&topology, attempt)?.end(Status::Failed { cause }, figures, at_millis)
+            Command::Fail { topology, attempt, cause, figures, committed, at_millis } => {
+                self.in_attempt(&topology, attempt)?.end(Status::Failed { cause }, figures, committed, at_millis)
+            }
+            Command::Checkpoint { topology, attempt, epoch, facts, shares } => {
+                let record = self.in_epoch(&topology, attempt, epoch)?;
+                record.complete(facts, &shares)?;
+                let name = record.topology().name.clone();
+                self.kept.remove(&name);
+                Ok(Outcome::Done)
+            }
+            Command::WantCheckpoint { topology, number } => {
+                let record = self.running(&topology)?;
+                record.wanted_checkpoint = record.wanted_checkpoint.max(number);
+                Ok(Outcome::Done)
+            }
+            Command::Expire { topology } => {
+                self.kept.retain(|_, kept| kept.id != topology);
+                Ok(Outcome::Done)
             }
         }
     }
@@ -64,6 +77,10 @@ impl ClusterState {
         Some(self.running(id)?).filter(|record| record.attempt == attempt).ok_or(Refusal::Stale)
     }
 
+    fn in_epoch(&mut self, id: &str, attempt: u64, epoch: u64) -> Result<&mut TopologyRecord, Refusal> {
+        Some(self.in_attempt(id, attempt)?).filter(|record| record.plan().epoch() == Some(epoch)).ok_or(Refusal::Stale)
+    }
+
     fn register(&mut self, member: Member) -> Applied {
         // The same id is a renamed or moved node, and the same address a wiped one.
         let is_replaced = |known: &Member| known.id == member.id || known.peer == member.peer;
@@ -75,13 +92,19 @@ impl ClusterState {
         Ok(Outcome::Done)
     }
 
-    fn submit(&mut self, submission: Arc<Submission>, active: bool) -> Applied {
+    fn submit(&mut self, submission: Arc<Submission>, active: bool, origin: &Origin) -> Applied {
         if let Some(id) = self.submitted_as(&submission.request) {
             return Ok(Outcome::Submitted { id: id.to_owned() });
         }
         let name = &submission.spec.topology().name;
-        if self.named(name).is_some() {
-            return Err(Refusal::NameTaken(name.clone()));
+        let checkpoint = self.admit(submission.spec.topology(), origin)?;
+        if matches!(origin, Origin::Fresh | Origin::Resume) {
+            self.kept.remove(name);
+        }
+        for (function, _) in submission.spec.topology().functions() {
+            if let Some((other, _)) = self.serving(function) {
+                return Err(Refusal::FunctionTaken { function: function.into(), by: other.topology().name.clone() });
+            }
         }
         self.submitted += 1;
         let id = format!("{name}-{}-{}", self.submitted, submission.at_millis / 1000);
@@ -94,6 +117,8 @@ impl ClusterState {
             seats: Vec::new(),
             attempt: 1,
             last_incarnation: 0,
+            checkpoint,
+            wanted_checkpoint: 0,
             rollbacks: Default::default(),
             figures: None,
             ended_at_millis: None,
@@ -102,18 +127,36 @@ impl ClusterState {
         Ok(Outcome::Submitted { id })
     }
 
-    fn kill(&mut self, id: &str, wait: Duration) -> Applied {
-        let Ok(record) = self.running(id) else { return Ok(self.remove(id)) };
+    fn has_failed(&self, id: &str) -> bool {
+        self.topologies.get(id).is_some_and(|record| matches!(record.status, Status::Failed { .. }))
+    }
+
+    /// Others may have taken its slots, so it is placed anew.
+    fn revive(&mut self, id: &str) -> Outcome {
+        if let Some(record) = self.topologies.get_mut(id).map(Arc::make_mut) {
+            record.status = Status::Active;
+            record.attempt += 1;
+            record.revision += 1;
+            (record.placement, record.seats, record.rollbacks) = Default::default();
+            (record.figures, record.ended_at_millis) = (None, None);
+        }
+        Outcome::Done
+    }
+
+    fn kill(&mut self, id: &str, wait: Duration, at_millis: u64) -> Applied {
+        let Ok(record) = self.running(id) else { return Ok(self.remove(id, 0, at_millis)) };
         if record.plan().peers.iter().all(Option::is_none) {
-            return Ok(self.remove(id));
+            return Ok(self.remove(id, 0, at_millis));
         }
         let wait = if let Status::Killed { wait: earlier } = record.status { wait.min(earlier) } else { wait };
         record.status = Status::Killed { wait };
         Ok(Outcome::Done)
     }
 
-    fn remove(&mut self, id: &str) -> Outcome {
-        if let Some(record) = self.topologies.remove(id) {
+    fn remove(&mut self, id: &str, committed: u64, at_millis: u64) -> Outcome {
+        if let Some(mut record) = self.topologies.remove(id) {
+            Arc::make_mut(&mut record).note_committed(committed);
+            self.keep(&record, at_millis);
             let incarnations = record.workers().filter_map(|(_, _, worker)| Some(worker?.incarnation)).collect();
             let request = record.submission.request.clone();
             self.removed.push_back(Arc::new(Removed { id: id.to_owned(), request, incarnations }));
@@ -206,8 +249,9 @@ impl TopologyRecord {
         Outcome::Done
     }
 
-    fn end(&mut self, status: Status, figures: Arc<Figures>, at_millis: u64) -> Applied {
+    fn end(&mut self, status: Status, figures: Arc<Figures>, committed: u64, at_millis: u64) -> Applied {
         self.refuse_if_killed()?;
+        self.note_committed(committed);
         self.status = status;
         self.figures = Some(figures);
         self.ended_at_millis = Some(at_millis);

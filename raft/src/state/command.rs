@@ -10,7 +10,7 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 use serde::{Deserialize, Serialize};
 
-use super::{Figures, Member, Submission};
+use super::{Facts, Figures, Member, Origin, Share, Submission};
 
 /// A change to the cluster's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,8 +23,10 @@ pub enum Command {
         submission: Arc<Submission>,
         /// Whether its spouts start at once.
         active: bool,
+        /// The state that it starts from.
+        origin: Origin,
     },
-    /// Resumes or pauses a topology's spouts.
+    /// Resumes or pauses a topology's spouts. Resuming a failed topology starts it from its last checkpoint.
     SetActive {
         /// The topology's id.
         topology: String,
@@ -37,11 +39,17 @@ pub enum Command {
         topology: String,
         /// The longest that it may take to drain.
         wait: Duration,
+        /// Milliseconds since 1970.
+        at_millis: u64,
     },
-    /// Forgets a killed topology.
+    /// Forgets a killed topology, apart from its state.
     Remove {
         /// The topology's id.
         topology: String,
+        /// The latest checkpoint that all of its sinks are known to have committed.
+        committed: u64,
+        /// Milliseconds since 1970.
+        at_millis: u64,
     },
     /// Places a topology. Workers that it changes lose their processes.
     Assign {
@@ -113,8 +121,35 @@ pub enum Command {
         cause: String,
         /// Its totals so far.
         figures: Arc<Figures>,
+        /// The latest checkpoint that all of its sinks are known to have committed.
+        committed: u64,
         /// Milliseconds since 1970.
         at_millis: u64,
+    },
+    /// Every worker has saved its share of the next checkpoint.
+    Checkpoint {
+        /// The topology's id.
+        topology: String,
+        /// The attempt in which they did.
+        attempt: u64,
+        /// The epoch in which they did.
+        epoch: u64,
+        /// Its number, components and timings.
+        facts: Facts,
+        /// One for each worker.
+        shares: Vec<Share>,
+    },
+    /// Has a topology take checkpoints at once, up to this one.
+    WantCheckpoint {
+        /// The topology's id.
+        topology: String,
+        /// The checkpoint's number.
+        number: u64,
+    },
+    /// Drops the state that was kept of a killed topology.
+    Expire {
+        /// The id that the topology had.
+        topology: String,
     },
 }
 
@@ -158,4 +193,27 @@ pub enum Refusal {
     /// The command is about an attempt, incarnation or placement that has been replaced.
     #[error("the cluster has moved on since this was decided")]
     Stale,
+    /// Another topology serves the DRPC function.
+    #[error("the function `{function}` is already served by {by}; kill that first or choose another name")]
+    FunctionTaken {
+        /// The function.
+        function: String,
+        /// The other topology's name.
+        by: String,
+    },
+    /// State is kept under the name, and the submission does not say what should become of it.
+    #[error(
+        "the state of the killed topology {0} is kept; submit with --resume to carry on from it, or with --fresh to \
+         drop it (over HTTP, ?resume=true or ?fresh=true)"
+    )]
+    StateKept(String),
+    /// There is nothing to resume.
+    #[error("no state is kept under the name {0}; `gale list` shows what is kept, and --fresh starts from nothing")]
+    NothingKept(String),
+    /// The new topology lacks components that have state.
+    #[error("the saved state belongs to components that this topology lacks: {0}; give them the same ids as before")]
+    StateWithoutComponent(String),
+    /// The topology neither saves state nor can take any over.
+    #[error("topology {0} has no managed state and no spout that rewinds, so it has no checkpoints or savepoints")]
+    NoCheckpoints(String),
 }

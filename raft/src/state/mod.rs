@@ -1,6 +1,7 @@
 //! The decisions that Raft replicates, and the commands that change them. Nothing here does I/O or reads a clock.
 
 mod apply;
+mod checkpoint;
 mod command;
 mod record;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use gale_wire::worker::{Directive, WorkerId};
 use serde::{Deserialize, Serialize};
 
+pub use checkpoint::{Checkpoint, Facts, KEPT_FOR, Kept, LONGEST_CHAIN, Origin, Piece, Share};
 pub use command::{Command, Outcome, Refusal};
 pub use record::{
     Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Site, Spec, Status, Submission, TopologyRecord,
@@ -24,6 +26,8 @@ pub struct ClusterState {
     pub members: BTreeMap<String, Member>,
     /// The topologies, by id.
     pub topologies: BTreeMap<String, Arc<TopologyRecord>>,
+    /// The states of killed topologies, by name.
+    pub kept: BTreeMap<String, Arc<Kept>>,
     /// How many topologies were ever submitted. Each id holds its own number.
     submitted: u64,
     /// The latest topologies to be removed, oldest first.
@@ -62,6 +66,14 @@ impl ClusterState {
     /// The topology with this name.
     pub fn named(&self, name: &str) -> Option<&Arc<TopologyRecord>> {
         self.topologies.values().find(|record| record.topology().name == name)
+    }
+
+    /// The topology and the spout that serve a DRPC function.
+    pub fn serving(&self, function: &str) -> Option<(&TopologyRecord, &gale_topology::Component)> {
+        self.topologies.values().find_map(|record| {
+            let (_, spout) = record.topology().functions().find(|(name, _)| *name == function)?;
+            Some((&**record, spout))
+        })
     }
 
     /// The id that was given to the submission with this [`Submission::request`], even if it has just been removed.

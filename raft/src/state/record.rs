@@ -9,6 +9,8 @@ use gale_wire::report::{TaskError, TaskReport};
 use gale_wire::worker::{Mode, Peer, Plan, WorkerId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Checkpoint;
+
 /// A submitted topology.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopologyRecord {
@@ -28,7 +30,11 @@ pub struct TopologyRecord {
     pub attempt: u64,
     /// The highest incarnation issued.
     pub last_incarnation: u64,
-    /// The causes of the latest rollbacks that workers asked for, oldest first.
+    /// What a new attempt starts from.
+    pub checkpoint: Option<Arc<Checkpoint>>,
+    /// See [`Plan::wanted_checkpoint`].
+    pub wanted_checkpoint: u64,
+    /// The causes of the rollbacks that workers have asked for since the last checkpoint, oldest first.
     pub rollbacks: VecDeque<String>,
     /// The final figures, once it has finished or failed.
     pub figures: Option<Arc<Figures>>,
@@ -194,7 +200,7 @@ pub struct Exit {
     pub at_millis: u64,
 }
 
-/// A topology's totals for one attempt.
+/// A topology's totals.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Figures {
     /// Each task's totals, without their errors.
@@ -248,6 +254,7 @@ impl TopologyRecord {
             Status::Killed { .. } | Status::Finished | Status::Failed { .. } => Mode::Killed,
         };
         let peers = self.seats.iter().map(peer).collect();
-        Plan { attempt: self.attempt, checkpoint: 0, wanted_checkpoint: 0, mode, placement: self.placement.clone(), peers }
+        let (checkpoint, wanted_checkpoint) = (self.checkpoint_number(), self.wanted_checkpoint);
+        Plan { attempt: self.attempt, checkpoint, wanted_checkpoint, mode, placement: self.placement.clone(), peers }
     }
 }

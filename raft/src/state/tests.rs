@@ -30,13 +30,14 @@ fn submit(request: &str, stateful: bool) -> Command {
         paths: Vec::new(),
         traits: Traits { stateful, ..Default::default() },
         time_fields: Default::default(),
+        times_read: Default::default(),
     };
     let (config, edges, arguments, sites, notes) = Default::default();
     let ((guarantee, limited_by, recovery), name, components) = (Default::default(), "words".into(), vec![component]);
     let topology = Topology { name, config, components, edges, guarantee, limited_by, recovery, arguments };
     let (request, spec) = (request.into(), Spec::new(&topology).unwrap());
     let submission = Submission { request, spec, resources: None, binary: None, sites, notes, at_millis: 7000 };
-    Command::Submit { submission: Arc::new(submission), active: true }
+    Command::Submit { submission: Arc::new(submission), active: true, origin: Origin::Unstated }
 }
 
 fn assign(replaces: u64, nodes: [&str; 2]) -> Command {
@@ -65,7 +66,7 @@ fn finish(attempt: u64, epoch: u64) -> Command {
 }
 
 fn kill() -> Command {
-    Command::Kill { topology: ID.into(), wait: Duration::from_secs(30) }
+    Command::Kill { topology: ID.into(), wait: Duration::from_secs(30), at_millis: 0 }
 }
 
 /// Leads to worker 0 on node `a` as incarnation 1, and worker 1 on `b` as incarnation 2.
@@ -151,7 +152,7 @@ fn a_kill_drains_what_runs_and_only_the_last_workers_clean_up() {
     assert_eq!(state.topologies[ID].plan().mode, Mode::Killed);
     let activate = Command::SetActive { topology: ID.into(), active: true };
     assert_eq!(state.apply(activate), Outcome::Refused(Refusal::Over("words".into())));
-    state.apply(Command::Remove { topology: ID.into() });
+    state.apply(Command::Remove { topology: ID.into(), committed: 0, at_millis: 0 });
     assert_eq!(state.directive(&worker(0, 1)), Some(Directive::Stop));
     assert_eq!(state.directive(&worker(1, 2)), Some(Directive::Fenced));
 }

@@ -10,7 +10,7 @@ use super::sync;
 use crate::FatalError;
 
 /// Raise it when any stored type changes, other than by a new last variant.
-pub(crate) const FORMAT_VERSION: u16 = 1;
+pub(crate) const FORMAT_VERSION: u16 = 2;
 
 const HEADER_BYTES: usize = 6;
 

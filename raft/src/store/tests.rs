@@ -177,9 +177,9 @@ fn a_folder_in_use_or_of_another_format_is_refused() {
 
     let (newer, mut bytes) = (TempDir::new().unwrap(), fs::read(path).unwrap());
     let path = newer.path().join("identity");
-    bytes[1] = 2;
+    bytes[1] = 3;
     fs::write(&path, bytes).unwrap();
-    assert_eq!(Store::open(newer.path()).err(), Some(FatalError::Format { path, found: 2 }));
+    assert_eq!(Store::open(newer.path()).err(), Some(FatalError::Format { path, found: 3 }));
 }
 
 /// A failure here means that existing folders can no longer be read: raise `FORMAT_VERSION`.
@@ -188,7 +188,7 @@ fn the_bytes_on_disk_never_change() {
     fn body(value: &impl serde::Serialize) -> Vec<u8> {
         record::seal(value).unwrap().split_off(6)
     }
-    assert_eq!(record::seal(b"123456789").unwrap(), b"\x00\x01\xcb\xf4\x39\x26123456789");
+    assert_eq!(record::seal(b"123456789").unwrap(), b"\x00\x02\xcb\xf4\x39\x26123456789");
     assert_eq!(body(&Identity { id: 7, cluster: Some(9), ..Identity::default() }), [7, 1, 9, 0, 0, 0]);
     assert_eq!(body(&Vote::new_committed(2, 7)), [2, 7, 1]);
     assert_eq!(body(&LogEntry { log_id: log_id(3), payload: EntryPayload::Blank }), [2, 7, 3, 0]);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rates, Status, Uptime};
+use super::{KeptState, Rates, Status, Uptime};
 
 /// `GET /api/v1/cluster/summary`. Memory is in MiB, and 100 CPU is a core.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -116,6 +116,8 @@ pub struct Supervisor {
 pub struct TopologyList {
     /// Every topology, by name.
     pub topologies: Vec<TopologySummary>,
+    /// The states of killed topologies, by name.
+    pub kept: Vec<KeptState>,
 }
 
 /// What the list and a topology's own page both say about it.
@@ -149,6 +151,8 @@ pub struct TopologySummary {
     pub assigned_cpu: f64,
     /// Such as `at-least-once`.
     pub guarantee: String,
+    /// Which component keeps it from a stronger guarantee, and why.
+    pub limited_by: Option<String>,
     /// Why it is FAILED.
     pub failure: Option<String>,
     /// Its spouts' rates, added up.

@@ -3,17 +3,21 @@
 //! Paths, names and types are those of Storm's REST API, with additions. These types are for JSON only. A reader
 //! fills in fields that are absent and ignores those it does not know, so that versions can differ.
 
+mod checkpoint;
 mod cluster;
 mod component;
 mod reply;
+mod state;
 mod topology;
 mod values;
 
+pub use checkpoint::{CheckpointSummary, KeptState};
 pub use cluster::{
     ClusterSummary, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList, TopologySummary,
 };
 pub use component::{BoltWindow, ComponentPage, ExecutorStats, InputStats, OutputStats, SpoutWindow};
 pub use reply::{ErrorBody, OperationReply, SubmitReply};
+pub use state::{StateEntry, StateReply};
 pub use topology::{
     Bolt, ComponentError, ComponentFigures, CustomMetric, GraphEdge, KeptOnNode, MetricValue, Spout, TopologyPage,
     TopologyWindow, Worker,

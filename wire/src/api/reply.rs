@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The reply to `POST /api/v1/topology`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct SubmitReply {
     /// The new topology's id.
     pub id: String,
@@ -12,6 +12,8 @@ pub struct SubmitReply {
     pub name: String,
     /// Such as `at-least-once`.
     pub guarantee: String,
+    /// Which component keeps it from a stronger guarantee, and why.
+    pub limited_by: Option<String>,
     /// What its author should know, such as settings that have no effect.
     pub notes: Vec<String>,
 }

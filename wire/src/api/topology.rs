@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gale_topology::Config;
 use serde::{Deserialize, Serialize};
 
-use super::{BoltTimings, Decimal, Rates, TopologySummary, Totals, Uptime, Window};
+use super::{BoltTimings, CheckpointSummary, Decimal, Rates, TopologySummary, Totals, Uptime, Window};
 
 /// `GET /api/v1/topology/ID`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,9 +31,11 @@ pub struct TopologyPage {
     pub edges: Vec<GraphEdge>,
     /// Its processes.
     pub workers: Vec<Worker>,
-    /// 1, plus one for each time that it has started again from the beginning.
+    /// 1, plus one for each time that it has returned to a checkpoint or to its beginning.
     pub attempt: u64,
-    /// What was said about it at submit, such as what limits its guarantee.
+    /// Its last checkpoint.
+    pub checkpoint: Option<CheckpointSummary>,
+    /// What was said about it at submit, such as settings that have no effect.
     pub notes: Vec<String>,
     /// Components that can run on one node only.
     pub kept_on_node: Vec<KeptOnNode>,

@@ -128,13 +128,16 @@ pub struct Totals {
     pub replayed: u64,
     /// Records sent to the `errors` stream.
     pub dead_lettered: u64,
+    /// Tuples that came after their watermark.
+    pub late: u64,
 }
 
 impl From<crate::report::Counts> for Totals {
     fn from(counts: crate::report::Counts) -> Self {
-        let crate::report::Counts { emitted, transferred, acked, failed, timed_out, replayed, dead_lettered, .. } =
-            counts;
-        Self { emitted, transferred, acked, failed, timed_out, replayed, dead_lettered }
+        let crate::report::Counts {
+            emitted, transferred, acked, failed, timed_out, replayed, dead_lettered, late, ..
+        } = counts;
+        Self { emitted, transferred, acked, failed, timed_out, replayed, dead_lettered, late }
     }
 }
 

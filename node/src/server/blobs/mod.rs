@@ -1,51 +1,108 @@
 //! Files that are too big for Raft: storing them by content, and moving them between nodes.
 
 pub mod archive;
+mod lease;
 mod store;
+mod upkeep;
 
-use std::convert::Infallible;
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use gale_raft::state::Blob;
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt};
+use gale_raft::state::{Blob, Piece};
 use gale_wire::frame::{self, FrameError};
 use gale_wire::tls::Stream;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
+use tokio_util::bytes::Bytes;
+use tokio_util::io::ReaderStream;
 
-pub use self::store::{BlobStore, Received};
+pub use self::lease::{Claim, Round};
+pub use self::store::{BlobStore, Pin, Received, is_next};
+pub use self::upkeep::upkeep;
 use super::peer::{self, Purpose, Request};
 use super::{Node, blocking};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// How many of a checkpoint's blobs are moved at a time.
+pub const AT_ONCE: usize = 8;
+
 /// A transfer that makes no progress for this long is given up.
 const STALL: Duration = Duration::from_secs(15);
 
-/// The slowest transfer that a submit waits for.
+/// The slowest transfer that is waited for.
 const SLOWEST_BYTES_A_SECOND: u64 = 2 << 20;
 
-/// A blob is on too few nodes to survive a failure.
+/// Why a blob is not safe.
 #[derive(Debug, thiserror::Error)]
-#[error("the topology's files reached {stored} of the {needed} voters needed: {causes}")]
-pub struct TooFewCopies {
-    stored: usize,
-    needed: usize,
-    causes: String,
+pub enum StoreError {
+    #[error("this node cannot store a file: {0}")]
+    Disk(#[from] io::Error),
+    #[error("a file reached {stored} of the {needed} voters needed: {causes}")]
+    TooFewCopies { stored: usize, needed: usize, causes: String },
 }
 
-/// Has a majority of the voters store a blob that this node holds, and adds them to its holders.
-pub async fn replicate(node: &Arc<Node>, blob: &mut Blob, request: &str) -> Result<(), TooFewCopies> {
+/// No node gave a good copy of a blob.
+#[derive(Debug, thiserror::Error)]
+#[error("no node could send the blob {} ({causes})", hex::encode(hash))]
+pub struct FetchError {
+    hash: [u8; 32],
+    causes: String,
+    /// Whether every node answered, so that asking again is of no use.
+    pub is_lost: bool,
+}
+
+/// Why one node gave no good copy.
+#[derive(Debug, thiserror::Error)]
+enum Miss {
+    #[error("it has no copy")]
+    Absent,
+    #[error("its copy is damaged")]
+    Damaged,
+    #[error(transparent)]
+    Broken(#[from] io::Error),
+}
+
+impl From<FetchError> for io::Error {
+    fn from(error: FetchError) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Reads exactly `size` bytes into a file that is not stored yet.
+pub async fn receive(node: &Node, source: impl AsyncRead + Unpin, size: u64) -> io::Result<Received> {
+    let (mut incoming, mut content) = (node.blobs.receive()?, source.take(size));
+    let mut chunk = vec![0; size.clamp(1, CHUNK_BYTES as u64) as usize];
+    while incoming.size() < size {
+        match timeout(STALL, content.read(&mut chunk)).await?? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            length => incoming.write(&chunk[..length]).await?,
+        }
+    }
+    incoming.finish().await
+}
+
+/// Stores a file on this node and on a majority of the voters.
+pub async fn store(node: &Arc<Node>, file: Received, claim: &Claim) -> Result<Blob, StoreError> {
+    let mut blob = Blob { hash: file.hash, size: file.size, holders: vec![node.member.peer.clone()] };
+    node.blobs.lease(&blob.hash, claim, Instant::now())?;
+    node.blobs.keep(file).await?;
+    replicate(node, &mut blob, claim).await?;
+    Ok(blob)
+}
+
+async fn replicate(node: &Arc<Node>, blob: &mut Blob, claim: &Claim) -> Result<(), StoreError> {
     let limit = STALL + Duration::from_secs(blob.size / SLOWEST_BYTES_A_SECOND);
     let voters = node.status().members.into_iter().filter(|peer| peer.voter);
     // As tasks of their own, the copies beyond the majority go on after this returns.
     let mut copies: FuturesUnordered<_> = voters
         .map(|voter| {
-            let (node, hold) = (node.clone(), Request::Hold { blob: blob.clone(), request: request.to_owned() });
+            let (node, hold) = (node.clone(), Request::Hold { blob: blob.clone(), claim: claim.clone() });
             tokio::spawn(async move { (peer::ask(&node, &voter.address, hold, limit).await, voter.address) })
         })
         .collect();
@@ -59,73 +116,90 @@ pub async fn replicate(node: &Arc<Node>, blob: &mut Blob, request: &str) -> Resu
             }
             Some(Ok((Err(error), address))) => causes.push(format!("{address}: {error}")),
             Some(Err(error)) => causes.push(error.to_string()),
-            None => return Err(TooFewCopies { stored, needed, causes: causes.join("; ") }),
+            None => return Err(StoreError::TooFewCopies { stored, needed, causes: causes.join("; ") }),
         }
     }
     Ok(())
 }
 
-/// Stores a blob for a submission that is not in Raft yet.
-pub async fn hold(node: &Node, blob: &Blob, request: &str) -> io::Result<()> {
-    node.blobs.lease(blob.hash, request, Instant::now());
-    fetch(node, blob).await.map(drop)
+/// Stores a blob that Raft does not refer to yet.
+pub async fn hold(node: &Node, blob: &Blob, claim: &Claim) -> io::Result<()> {
+    node.blobs.lease(&blob.hash, claim, Instant::now())?;
+    Ok(fetch(node, blob).await.map(drop)?)
 }
 
-/// The blob's file on this node, downloaded first if need be.
-pub async fn fetch(node: &Node, blob: &Blob) -> io::Result<PathBuf> {
-    let path = node.blobs.path(&blob.hash);
+/// Brings good copies of these blobs to this node.
+pub async fn gather(node: &Node, pieces: Vec<Piece>) -> Result<Pin, FetchError> {
+    let pin = node.blobs.pin(&pieces);
+    let fetching = stream::iter(pieces).map(Ok);
+    fetching.try_for_each_concurrent(AT_ONCE, |piece| fetch_piece(node, piece)).await.map(|()| pin)
+}
+
+/// The leader is asked first: it is a voter, and known to be alive.
+async fn fetch_piece(node: &Node, Piece { hash, size }: Piece) -> Result<(), FetchError> {
+    let holders = node.status().leader.into_iter().map(|leader| leader.address).collect();
+    fetch(node, &Blob { hash, size, holders }).await.map(drop)
+}
+
+/// The blob's file on this node, downloaded first if it is missing or damaged.
+pub async fn fetch(node: &Node, blob: &Blob) -> Result<PathBuf, FetchError> {
+    let (path, piece) = (node.blobs.path(&blob.hash), Piece { hash: blob.hash, size: blob.size });
     let _turn = node.blobs.download_turn(&blob.hash).await;
-    if tokio::fs::try_exists(&path).await? {
-        return Ok(path);
-    }
+    let own = path.clone();
+    let miss = match blocking(move || is_next(&mut File::open(own)?, piece)).await {
+        Ok(true) => return Ok(path),
+        Ok(false) => Miss::Damaged,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Miss::Absent,
+        Err(error) => Miss::Broken(error),
+    };
+    let mut misses = vec![(node.member.peer.clone(), miss)];
     let others = node.addresses().into_iter().filter(|address| !blob.holders.contains(address));
-    let mut causes = Vec::new();
     for address in blob.holders.iter().cloned().chain(others).filter(|address| *address != node.member.peer) {
-        match download(node, &address, blob).await {
+        match download(node, &address, piece).await {
             Ok(()) => return Ok(path),
-            Err(error) => causes.push(format!("{address}: {error}")),
+            Err(miss) => misses.push((address, miss)),
         }
     }
-    Err(io::Error::other(format!("no node could send the topology's files ({})", causes.join("; "))))
+    let is_lost = !misses.iter().any(|(_, miss)| matches!(miss, Miss::Broken(_)));
+    let causes: Vec<String> = misses.iter().map(|(address, miss)| format!("{address}: {miss}")).collect();
+    Err(FetchError { hash: blob.hash, causes: causes.join("; "), is_lost })
 }
 
-async fn download(node: &Node, address: &str, blob: &Blob) -> io::Result<()> {
-    let mut stream = node.peers.open(address, &Purpose::Download(blob.hash)).await.map_err(io::Error::other)?;
-    if !timeout(STALL, frame::read::<bool>(&mut stream)).await?.map_err(io::Error::other)? {
-        return Err(io::Error::other("it has no copy"));
+async fn download(node: &Node, address: &str, piece: Piece) -> Result<(), Miss> {
+    let mut stream = node.peers.open(address, &Purpose::Download(piece.hash)).await.map_err(io::Error::other)?;
+    let size = timeout(STALL, frame::read::<Option<u64>>(&mut stream)).await.map_err(io::Error::from)?;
+    if size.map_err(io::Error::other)?.ok_or(Miss::Absent)? != piece.size {
+        return Err(Miss::Damaged);
     }
-    let mut incoming = node.blobs.receive()?;
-    let mut content = stream.take(blob.size);
-    let mut chunk = vec![0; CHUNK_BYTES];
-    while let length @ 1.. = timeout(STALL, content.read(&mut chunk)).await?? {
-        incoming.write(&chunk[..length]).await?;
+    let received = receive(node, stream, piece.size).await?;
+    if received.hash != piece.hash {
+        return Err(Miss::Damaged);
     }
-    let received = incoming.finish().await?;
-    if received.hash != blob.hash {
-        return Err(io::Error::other("its copy is damaged"));
-    }
-    node.blobs.keep(received).await
+    Ok(node.blobs.keep(received).await?)
 }
 
 /// Answers a [`Purpose::Download`].
 pub async fn send(node: &Node, hash: &[u8; 32], mut stream: Stream) -> Result<(), FrameError> {
-    let file = tokio::fs::File::open(node.blobs.path(hash)).await;
-    frame::write(&mut stream, &file.is_ok()).await?;
-    tokio::io::copy_buf(&mut BufReader::with_capacity(CHUNK_BYTES, file?), &mut stream).await?;
+    match tokio::fs::File::open(node.blobs.path(hash)).await {
+        Ok(file) => {
+            frame::write(&mut stream, &Some(file.metadata().await?.len())).await?;
+            tokio::io::copy_buf(&mut BufReader::with_capacity(CHUNK_BYTES, file), &mut stream).await?;
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => frame::write(&mut stream, &None::<u64>).await?,
+        Err(error) => return Err(error.into()),
+    }
     Ok(stream.shutdown().await?)
 }
 
-/// Removes unused blobs for as long as the node runs. The replica must have caught up first.
-pub async fn sweep(node: &Arc<Node>) -> Infallible {
-    let mut states = node.replica.state();
-    loop {
-        let (sweeper, state) = (node.clone(), states.borrow_and_update().clone());
-        if let Err(error) = blocking(move || sweeper.blobs.sweep(&state, Instant::now())).await {
-            tracing::warn!("cannot remove unused blobs: {error}");
+/// The bytes of blobs that have been gathered, one after another.
+pub fn read(node: &Node, pieces: &[Piece], pin: Pin) -> impl stream::Stream<Item = io::Result<Bytes>> + use<> {
+    let files: Vec<_> = pieces.iter().map(|piece| (node.blobs.path(&piece.hash), piece.size)).collect();
+    let open = move |(path, size): (PathBuf, u64)| {
+        let _held = &pin;
+        async move {
+            let content = tokio::fs::File::open(path).await?.take(size);
+            io::Result::Ok(ReaderStream::with_capacity(content, size.clamp(1, CHUNK_BYTES as u64) as usize))
         }
-        tokio::select! {
-            Ok(()) = states.changed() => {}
-            () = tokio::time::sleep(Duration::from_secs(5)) => {}
-        }
-    }
+    };
+    stream::iter(files).then(open).try_flatten()
 }

@@ -1,46 +1,40 @@
 //! This node's blobs on disk, each named by its SHA-256.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use gale_raft::state::ClusterState;
+use gale_raft::state::{ClusterState, Piece};
 use parking_lot::Mutex;
 use ring::digest;
 use tempfile::TempPath;
 
+use super::lease::{Claim, Lease, Round, SUBMISSION_WAIT, WAIT_AT_START};
 use crate::server::blocking;
-use crate::server::folders::{self, Folders};
-
-/// How long a blob waits for its submission to reach Raft.
-const LEASE: Duration = Duration::from_secs(3600);
-
-/// The same for a blob found at start, whose submission may have been under way.
-const LEASE_AT_START: Duration = Duration::from_secs(60);
+use crate::server::folders::{self, Folders, unless_missing};
 
 const WRITE_BYTES: usize = 1 << 20;
 
 /// The blobs of one node.
 pub struct BlobStore {
     folders: Folders,
-    leases: Mutex<Vec<Lease>>,
+    leases: Mutex<HashMap<PathBuf, Vec<Lease>>>,
     /// One for each first byte of a hash, so that a blob is not downloaded twice at once.
     downloads: [tokio::sync::Mutex<()>; 256],
 }
 
-/// Keeps a blob that Raft does not refer to yet.
-struct Lease {
-    path: PathBuf,
-    request: Option<String>,
-    until: Instant,
+/// Keeps blobs on this node until it is dropped.
+pub struct Pin {
+    _alive: Arc<()>,
 }
 
 /// A file that is still arriving. Dropping it removes it.
 pub struct Incoming {
-    file: std::sync::Arc<File>,
+    file: Arc<File>,
     path: TempPath,
     digest: digest::Context,
     unwritten: Vec<u8>,
@@ -56,9 +50,15 @@ pub struct Received {
 
 impl BlobStore {
     pub fn open(folders: &Folders) -> io::Result<Self> {
-        let until = Instant::now() + LEASE_AT_START;
-        let found = fs::read_dir(folders.blobs())?.map(|entry| Ok(Lease { path: entry?.path(), request: None, until }));
-        let leases = Mutex::new(found.collect::<io::Result<_>>()?);
+        let until = Instant::now() + WAIT_AT_START;
+        let mut leases = HashMap::<_, Vec<_>>::new();
+        for entry in fs::read_dir(folders.blobs())? {
+            let path = entry?.path();
+            let marked = Round::of_marker(&path).map(|(blob, round)| (blob, Lease::Checkpoint(round)));
+            let (blob, lease) = marked.unwrap_or((path, Lease::Found { until }));
+            leases.entry(blob).or_default().push(lease);
+        }
+        let leases = Mutex::new(leases);
         Ok(Self { folders: folders.clone(), leases, downloads: std::array::from_fn(|_| Default::default()) })
     }
 
@@ -90,29 +90,59 @@ impl BlobStore {
         .await
     }
 
-    /// Protects a blob until the submission with this request has been seen. Call it before storing the blob.
-    pub fn lease(&self, hash: [u8; 32], request: &str, now: Instant) {
-        self.leases.lock().push(Lease {
-            path: self.path(&hash),
-            request: Some(request.to_owned()),
-            until: now + LEASE,
-        });
+    /// Protects a blob until Raft refers to it or never will. Call it before storing the blob.
+    pub fn lease(&self, hash: &[u8; 32], claim: &Claim, now: Instant) -> io::Result<()> {
+        let (path, mut leases) = (self.path(hash), self.leases.lock());
+        let lease = match claim {
+            Claim::Submission(request) => Lease::Submission { request: request.clone(), until: now + SUBMISSION_WAIT },
+            Claim::Checkpoint(round) => File::create(round.marker(&path)).map(|_| Lease::Checkpoint(round.clone()))?,
+        };
+        leases.entry(path).or_default().push(lease);
+        Ok(())
     }
 
-    /// Removes the blobs that no topology refers to and no lease protects.
-    pub fn sweep(&self, state: &ClusterState, now: Instant) -> io::Result<()> {
-        let blobs = state.topologies.values().flat_map(|record| record.submission.blobs());
-        let used: HashSet<PathBuf> = blobs.map(|blob| self.path(&blob.hash)).collect();
-        // The lock is held throughout, so that a blob is not leased and removed at the same moment.
-        let mut leases = self.leases.lock();
-        leases.retain(|lease| {
-            let has_arrived = |request: &String| state.submitted_as(request).is_some();
-            now < lease.until && !lease.request.as_ref().map_or_else(|| used.contains(&lease.path), has_arrived)
-        });
-        folders::entries(&self.folders.blobs())
-            .filter(|path| !used.contains(path) && !leases.iter().any(|lease| lease.path == *path))
-            .try_for_each(fs::remove_file)
+    /// Protects blobs that are about to be fetched and read.
+    pub fn pin(&self, pieces: &[Piece]) -> Pin {
+        let (alive, mut leases) = (Arc::new(()), self.leases.lock());
+        for piece in pieces {
+            leases.entry(self.path(&piece.hash)).or_default().push(Lease::Reader(Arc::downgrade(&alive)));
+        }
+        Pin { _alive: alive }
     }
+
+    /// Removes the blobs that Raft does not refer to and no lease protects.
+    pub fn sweep(&self, state: &ClusterState, now: Instant) -> io::Result<()> {
+        let used: HashSet<PathBuf> = state.pieces().map(|piece| self.path(&piece.hash)).collect();
+        self.leases.lock().retain(|path, leases| {
+            leases.retain(|lease| lease.holds(state, used.contains(path), now));
+            !leases.is_empty()
+        });
+        for path in folders::entries(&self.folders.blobs()).filter(|path| !used.contains(path)) {
+            // Freeing a large file is slow, and is put off until this closes, after the lock has been released.
+            let _open = File::open(&path);
+            // The lock is held so that a blob is not leased and removed at the same moment.
+            let leases = self.leases.lock();
+            let is_leased = match Round::of_marker(&path) {
+                Some((blob, round)) => (leases.get(&blob).into_iter().flatten())
+                    .any(|lease| matches!(lease, Lease::Checkpoint(held) if *held == round)),
+                None => leases.contains_key(&path),
+            };
+            if !is_leased {
+                unless_missing(fs::remove_file(&path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the next bytes are this blob's.
+pub fn is_next(reader: &mut impl Read, piece: Piece) -> io::Result<bool> {
+    let (mut content, mut digest) = (reader.take(piece.size), digest::Context::new(&digest::SHA256));
+    let mut chunk = vec![0; piece.size.clamp(1, WRITE_BYTES as u64) as usize];
+    while let length @ 1.. = content.read(&mut chunk)? {
+        digest.update(&chunk[..length]);
+    }
+    Ok(content.limit() == 0 && digest.finish().as_ref() == piece.hash)
 }
 
 impl Incoming {
@@ -153,29 +183,57 @@ mod tests {
     use super::*;
     use crate::server::fixtures;
 
+    async fn stored(store: &BlobStore, claim: &Claim, now: Instant) -> Piece {
+        let mut incoming = store.receive().unwrap();
+        incoming.write(b"abc").await.unwrap();
+        let received = incoming.finish().await.unwrap();
+        let piece = Piece { hash: received.hash, size: received.size };
+        store.lease(&piece.hash, claim, now).unwrap();
+        store.keep(received).await.unwrap();
+        piece
+    }
+
     #[tokio::test]
     async fn a_blob_stays_while_it_is_leased_or_used() {
         let folder = tempfile::tempdir().unwrap();
         let store = BlobStore::open(&Folders::create(folder.path()).unwrap()).unwrap();
-        let mut incoming = store.receive().unwrap();
-        incoming.write(b"abc").await.unwrap();
-        let received = incoming.finish().await.unwrap();
-        let (hash, path, now) = (received.hash, store.path(&received.hash), Instant::now());
+        let (mut submission, now) = (fixtures::submission("words", 1), Instant::now());
+        let Piece { hash, size } = stored(&store, &Claim::Submission(submission.request.clone()), now).await;
+        let path = store.path(&hash);
         assert!(path.ends_with("ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"));
 
-        let mut submission = fixtures::submission("words", 1);
-        submission.resources = Some(Blob { hash, size: 3, holders: Vec::new() });
-        store.lease(hash, &submission.request, now);
-        store.keep(received).await.unwrap();
+        submission.resources = Some(Blob { hash, size, holders: Vec::new() });
         let mut state = ClusterState::default();
         let survives = |state: &ClusterState, now| store.sweep(state, now).map(|()| path.exists()).unwrap();
         assert!(survives(&state, now));
 
         let topology = fixtures::submit(&mut state, submission);
-        assert!(survives(&state, now + LEASE));
-        store.lease(hash, "the same file again", now);
-        state.apply(Command::Remove { topology });
+        assert!(survives(&state, now + SUBMISSION_WAIT));
+        store.lease(&hash, &Claim::Submission("the same file again".into()), now).unwrap();
+        state.apply(Command::Remove { topology, committed: 0, at_millis: 0 });
         assert!(survives(&state, now));
-        assert!(!survives(&state, now + LEASE));
+        assert!(!survives(&state, now + SUBMISSION_WAIT));
+    }
+
+    #[tokio::test]
+    async fn a_checkpoint_under_way_keeps_its_blob_over_a_restart_and_a_reader_keeps_it_longer() {
+        let folder = tempfile::tempdir().unwrap();
+        let folders = Folders::create(folder.path()).unwrap();
+        let mut state = ClusterState::default();
+        let topology = fixtures::submit(&mut state, fixtures::submission("words", 1));
+        let claim = Claim::Checkpoint(Round { topology: topology.clone(), attempt: 1, number: 1 });
+        let piece = stored(&BlobStore::open(&folders).unwrap(), &claim, Instant::now()).await;
+
+        let (store, later) = (BlobStore::open(&folders).unwrap(), Instant::now() + SUBMISSION_WAIT);
+        let files = |state: &ClusterState| {
+            store.sweep(state, later).unwrap();
+            folders::entries(&folders.blobs()).count()
+        };
+        assert_eq!([files(&ClusterState::default()), files(&state)], [2, 2]);
+        let pin = store.pin(&[piece]);
+        state.apply(Command::RollBack { topology, attempt: 1, cause: String::new() });
+        assert_eq!(files(&state), 1);
+        drop(pin);
+        assert_eq!(files(&state), 0);
     }
 }

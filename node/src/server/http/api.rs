@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::{self, Path, State};
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
 use gale_raft::state::{Command, Outcome, Refusal};
 use gale_topology::Config;
 use gale_wire::api::{
@@ -14,9 +17,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
-use crate::server::Node;
 use crate::server::nimbus::WINDOWS;
 use crate::server::views::{self, Overview, Query};
+use crate::server::{Node, savepoint, wall_millis};
 
 type Answer<T> = Result<Json<T>, ApiError>;
 
@@ -95,7 +98,15 @@ pub async fn deactivate(State(node): State<Arc<Node>>, Path(id): Path<String>) -
 pub async fn kill(State(node): State<Arc<Node>>, Path((id, wait)): Path<(String, String)>) -> Answer<OperationReply> {
     let seconds =
         wait.parse().map_err(|_| ApiError::bad_request(format!("the wait {wait} is not a whole number of seconds")))?;
-    operate(&node, "kill", id, |topology| Command::Kill { topology, wait: Duration::from_secs(seconds) }).await
+    let (wait, at_millis) = (Duration::from_secs(seconds), wall_millis());
+    operate(&node, "kill", id, |topology| Command::Kill { topology, wait, at_millis }).await
+}
+
+pub async fn savepoint(State(node): State<Arc<Node>>, Path(id): Path<String>) -> Result<Response, ApiError> {
+    let (length, bytes) = savepoint::export(&node, &id).await?;
+    let headers =
+        [(header::CONTENT_TYPE, "application/octet-stream".to_owned()), (header::CONTENT_LENGTH, length.to_string())];
+    Ok((headers, Body::from_stream(bytes)).into_response())
 }
 
 async fn operate(

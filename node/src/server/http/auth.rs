@@ -26,7 +26,7 @@ pub struct SignIn {
 }
 
 /// Lets through only requests that a valid token allows.
-pub async fn guard(State(node): State<Arc<Node>>, request: Request, next: Next) -> Response {
+pub async fn guard(State(node): State<Arc<Node>>, mut request: Request, next: Next) -> Response {
     let is_read = request.method().is_safe();
     // A browser adds cookies to requests that other sites start, so a cookie counts for reads alone.
     let token = bearer(request.headers()).or_else(|| cookie(request.headers()).filter(|_| is_read));
@@ -35,7 +35,10 @@ pub async fn guard(State(node): State<Arc<Node>>, request: Request, next: Next) 
         None => Err("send the header `Authorization: Bearer TOKEN`; `gale token` prints a token".to_owned()),
     };
     match claims {
-        Ok(claims) if is_read || claims.access == Access::Admin => next.run(request).await,
+        Ok(claims) if is_read || claims.access == Access::Admin => {
+            request.extensions_mut().insert(claims.access);
+            next.run(request).await
+        }
         Ok(_) => ApiError(StatusCode::FORBIDDEN, "this token is read-only".to_owned()).into_response(),
         Err(_) if is_read && wants_page(&request) => Redirect::to("/signin").into_response(),
         Err(cause) => {

@@ -9,6 +9,8 @@ use gale_raft::RequestError;
 use gale_raft::state::Refusal;
 use gale_wire::api::ErrorBody;
 
+use crate::server::blobs::StoreError;
+use crate::server::savepoint::ExportError;
 use crate::server::submit::SubmitError;
 use crate::server::views::ViewError;
 
@@ -40,7 +42,11 @@ impl From<RequestError> for ApiError {
 
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
-        let status = if let Refusal::NoTopology(_) = refusal { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT };
+        let status = match refusal {
+            Refusal::NoTopology(_) => StatusCode::NOT_FOUND,
+            Refusal::StateWithoutComponent(_) | Refusal::NoCheckpoints(_) => StatusCode::BAD_REQUEST,
+            _ => StatusCode::CONFLICT,
+        };
         Self(status, refusal.to_string())
     }
 }
@@ -51,8 +57,24 @@ impl From<SubmitError> for ApiError {
             SubmitError::Invalid(cause) => Self::bad_request(cause),
             SubmitError::Refused(refusal) => refusal.into(),
             SubmitError::Raft(error) => error.into(),
-            SubmitError::Copies(_) => Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
-            SubmitError::Disk(_) => Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+            SubmitError::Store(StoreError::TooFewCopies { .. }) => {
+                Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+            }
+            SubmitError::Disk(_) | SubmitError::Store(StoreError::Disk(_)) => {
+                Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+            }
+        }
+    }
+}
+
+impl From<ExportError> for ApiError {
+    fn from(error: ExportError) -> Self {
+        match error {
+            ExportError::Refused(refusal) => refusal.into(),
+            ExportError::Raft(error) => error.into(),
+            ExportError::NoneYet(_) | ExportError::TimedOut(_) => Self(StatusCode::CONFLICT, error.to_string()),
+            ExportError::Fetch(_) => Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+            ExportError::Io(_) => Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         }
     }
 }

@@ -5,6 +5,7 @@ mod auth;
 mod error;
 mod listener;
 mod pages;
+mod queries;
 mod upload;
 
 use std::sync::Arc;
@@ -41,7 +42,9 @@ fn router(node: Arc<Node>) -> Router {
         .route("/api/v1/topology/{id}/component/{component}", get(api::component))
         .route("/api/v1/topology/{id}/activate", post(api::activate))
         .route("/api/v1/topology/{id}/deactivate", post(api::deactivate))
+        .route("/api/v1/topology/{id}/savepoint", post(api::savepoint))
         .route("/api/v1/topology/{id}/kill/{wait}", post(api::kill))
+        .merge(queries::routes())
         .fallback(error::no_route)
         .layer(from_fn_with_state(node.clone(), auth::guard));
     Router::new()

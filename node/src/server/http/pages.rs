@@ -5,9 +5,10 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::http::{Uri, header};
 use axum::response::{Html, IntoResponse, Response};
+use gale_wire::api::TopologyPage;
 
 use super::error::{ApiError, no_route};
-use crate::server::Node;
+use crate::server::{Node, requests};
 use crate::server::views::{self, Overview, Query};
 
 pub async fn cluster(State(node): State<Arc<Node>>) -> Result<Html<String>, ApiError> {
@@ -16,7 +17,8 @@ pub async fn cluster(State(node): State<Arc<Node>>) -> Result<Html<String>, ApiE
 }
 
 pub async fn topology(State(node): State<Arc<Node>>, Path(id): Path<String>) -> Result<Html<String>, ApiError> {
-    Ok(Html(gale_ui::topology_page(&views::get(&node, Query::Topology { id, window: None }).await?)))
+    let page: TopologyPage = views::get(&node, Query::Topology { id, window: None }).await?;
+    Ok(Html(gale_ui::topology_page(&page, &requests::top_keys(&node, &page.summary.id).await)))
 }
 
 pub async fn asset(Path(name): Path<String>, uri: Uri) -> Response {

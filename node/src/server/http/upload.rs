@@ -9,6 +9,7 @@ use axum::extract::{FromRequest, Multipart, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::{Extension, Json};
 use futures_util::{Stream, StreamExt};
+use gale_raft::state::Origin;
 use gale_topology::limits;
 use gale_wire::api::SubmitReply;
 use serde::Deserialize;
@@ -22,14 +23,28 @@ use crate::server::submit::{self, SubmitError, Upload};
 
 /// The most that the part `resources` or `binary` may hold.
 const MAX_FILE_BYTES: u64 = 4 << 30;
+const MAX_SAVEPOINT_BYTES: u64 = 1 << 40;
 
 /// An upload that makes no progress for this long is given up.
 const STALL: Duration = Duration::from_secs(30);
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Parameters {
-    #[serde(default)]
     inactive: bool,
+    resume: bool,
+    fresh: bool,
+}
+
+impl Parameters {
+    fn origin(&self) -> Result<Origin, ApiError> {
+        match (self.resume, self.fresh) {
+            (true, true) => Err(ApiError::bad_request("choose either `resume` or `fresh`, not both")),
+            (true, false) => Ok(Origin::Resume),
+            (false, true) => Ok(Origin::Fresh),
+            (false, false) => Ok(Origin::Unstated),
+        }
+    }
 }
 
 pub async fn submit(
@@ -41,6 +56,7 @@ pub async fn submit(
     let host = text_of(request.headers(), header::HOST).unwrap_or("HOST");
     let url = format!("{}://{host}/api/v1/topology", if is_tls { "https" } else { "http" });
     let content_type = text_of(request.headers(), header::CONTENT_TYPE).unwrap_or_default();
+    let origin = parameters.origin()?;
     let upload = if content_type.to_ascii_lowercase().starts_with("multipart/form-data") {
         parts(&node, Multipart::from_request(request, &()).await.map_err(ApiError::bad_request)?).await?
     } else {
@@ -49,6 +65,7 @@ pub async fn submit(
             ..Default::default()
         }
     };
+    let upload = Upload { origin, ..upload };
     // A task of its own, so that a client that leaves does not strand a probe file.
     let submitting = tokio::spawn(async move { submit::submit(&node, upload, !parameters.inactive, &url).await });
     let reply = submitting.await.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
@@ -69,10 +86,11 @@ async fn parts(node: &Node, mut multipart: Multipart) -> Result<Upload, ApiError
             "topology" => upload.topology = Some(text(&what, part).await?),
             "settings" => upload.settings = json(&what, part).await?,
             "arguments" => upload.arguments = json(&what, part).await?,
-            "resources" => upload.resources = Some(file(node, &what, part).await?),
-            "binary" => upload.binary = Some(file(node, &what, part).await?),
+            "resources" => upload.resources = Some(file(node, &what, part, MAX_FILE_BYTES).await?),
+            "binary" => upload.binary = Some(file(node, &what, part, MAX_FILE_BYTES).await?),
+            "savepoint" => upload.savepoint = Some(file(node, &what, part, MAX_SAVEPOINT_BYTES).await?),
             _ => {
-                let known = "topology, resources, binary, settings and arguments";
+                let known = "topology, resources, binary, savepoint, settings and arguments";
                 return Err(ApiError::bad_request(format!("{what} is unknown; the parts are {known}")));
             }
         }
@@ -121,9 +139,9 @@ async fn json<T: DeserializeOwned>(what: &str, chunks: impl Chunks) -> Result<T,
     serde_json::from_str(&text(what, chunks).await?).map_err(|error| ApiError::bad_request(format!("{what}: {error}")))
 }
 
-async fn file(node: &Node, what: &str, mut chunks: impl Chunks) -> Result<Received, ApiError> {
+async fn file(node: &Node, what: &str, mut chunks: impl Chunks, limit: u64) -> Result<Received, ApiError> {
     let mut incoming = node.blobs.receive().map_err(SubmitError::from)?;
-    while let Some(chunk) = chunks.chunk(what, incoming.size(), MAX_FILE_BYTES).await? {
+    while let Some(chunk) = chunks.chunk(what, incoming.size(), limit).await? {
         incoming.write(&chunk).await.map_err(SubmitError::from)?;
     }
     Ok(incoming.finish().await.map_err(SubmitError::from)?)

@@ -26,7 +26,10 @@ pub struct Ledger {
     attempt: u64,
     /// The last figures of this attempt's replaced processes.
     retired: Tasks,
+    /// The totals at the last rollback, which stand in for a task's own until it has been restored.
+    before_rollback: Tasks,
     live: BTreeMap<u32, Live>,
+    committed: u64,
     errors: BTreeMap<TaskId, Vec<PlacedError>>,
     /// Earlier totals for each of [`WINDOWS`], oldest first.
     history: [VecDeque<(Instant, Arc<Tasks>)>; WINDOWS.len()],
@@ -36,6 +39,8 @@ pub struct Ledger {
 struct Live {
     worker: WorkerId,
     heard: Instant,
+    /// The node that passed on its latest report.
+    relay: String,
     /// Its latest reports for this attempt, oldest first.
     recent: VecDeque<(Instant, Arc<WorkerReport>)>,
 }
@@ -51,11 +56,10 @@ pub type Pace = Vec<Span>;
 
 impl Ledger {
     /// Catches up with rollbacks and replaced workers.
-    pub fn follow(&mut self, record: &TopologyRecord, now: Instant) {
+    pub fn follow(&mut self, record: &TopologyRecord) {
         if self.attempt != record.attempt {
-            // An attempt that began before this ledger did has an unknown past.
-            let start = (self.attempt != 0).then(|| (now, Arc::default()));
-            self.history = std::array::from_fn(|_| start.iter().cloned().collect());
+            self.before_rollback = self.totals();
+            self.before_rollback.values_mut().for_each(forget_readings);
             self.attempt = record.attempt;
             self.retired.clear();
             self.live.values_mut().for_each(|live| live.recent.clear());
@@ -66,9 +70,16 @@ impl Ledger {
         }
     }
 
-    /// Takes a report that a node received at `at`, unless it is from a past incarnation or has been overtaken.
-    pub fn hear(&mut self, record: &TopologyRecord, worker: WorkerId, report: Arc<WorkerReport>, at: Instant) {
-        self.follow(record, at);
+    /// Takes a report that the node `relay` received at `at`, unless it is from a past incarnation or has been overtaken.
+    pub fn hear(
+        &mut self,
+        record: &TopologyRecord,
+        relay: &str,
+        worker: WorkerId,
+        report: Arc<WorkerReport>,
+        at: Instant,
+    ) {
+        self.follow(record);
         let (Some(process), Some(slot)) =
             (record.process(&worker), record.placement.workers.get(worker.index as usize))
         else {
@@ -86,22 +97,37 @@ impl Ledger {
             errors.drain(..errors.len().saturating_sub(ERRORS_A_TASK));
         }
 
-        let live = self.live.entry(worker.index).or_insert(Live { worker, heard: at, recent: VecDeque::new() });
-        if at < live.heard {
+        let live = self.live.entry(worker.index).or_insert(Live {
+            worker,
+            heard: at,
+            relay: String::new(),
+            recent: VecDeque::new(),
+        });
+        // `at` is off by the time in transit, but one node's heartbeats come in order.
+        if at < live.heard && live.relay != relay {
             return;
         }
-        live.heard = at;
+        let at = at.max(live.heard);
+        (live.heard, live.relay) = (at, relay.to_owned());
         if report.attempt == self.attempt {
+            // Counts leap when they are restored, which is no measure of pace.
+            if live.started().is_none() {
+                live.recent.clear();
+            }
             live.recent.push_back((at, report));
             while live.recent.get(1).is_some_and(|(second, _)| at - *second >= PACE_SPAN) {
                 live.recent.pop_front();
             }
         }
+        if self.reports().count() == record.seats.len() {
+            self.committed = self.committed.max(self.reports().map(|report| report.committed).min().unwrap_or(0));
+        }
     }
 
     /// Notes the totals for each window that is due a step.
     pub fn remember(&mut self, record: &TopologyRecord, now: Instant) {
-        if record.figures.is_none() && self.phases().count() < record.seats.len() {
+        if record.figures.is_none() && self.live.values().filter_map(Live::started).count() < record.seats.len().max(1)
+        {
             return;
         }
         let mut totals = None;
@@ -121,22 +147,31 @@ impl Ledger {
         self.live.get(&worker.index).filter(|live| live.worker == *worker).map(|live| live.heard)
     }
 
-    /// The phase of each worker that has reported on this attempt.
-    pub fn phases(&self) -> impl Iterator<Item = &Phase> {
-        self.live.values().filter_map(|live| Some(&live.latest()?.phase))
+    /// The latest report of each worker that has reported on this attempt, by index.
+    pub fn reports(&self) -> impl Iterator<Item = &WorkerReport> {
+        self.live.values().filter_map(Live::latest)
     }
 
-    /// The totals of this attempt.
+    /// The latest checkpoint that every worker is known to have committed.
+    pub fn committed(&self) -> u64 {
+        self.committed
+    }
+
+    /// The topology's totals. They step back to those of the checkpoint with each rollback.
     pub fn figures(&self, record: &TopologyRecord) -> Figures {
-        if let Some(last) = &record.figures {
-            return Figures::clone(last);
+        match &record.figures {
+            Some(last) => Figures::clone(last),
+            None => Figures { tasks: self.totals(), errors: self.errors.clone() },
         }
-        let mut tasks = Tasks::new();
-        if self.attempt == record.attempt {
-            tasks.clone_from(&self.retired);
-            add_tasks(&mut tasks, self.live.values().filter_map(Live::latest).flat_map(|report| &report.tasks));
+    }
+
+    fn totals(&self) -> Tasks {
+        let mut tasks = self.retired.clone();
+        add_tasks(&mut tasks, self.live.values().filter_map(Live::started).flat_map(|report| &report.tasks));
+        for (id, earlier) in &self.before_rollback {
+            tasks.entry(*id).or_insert_with(|| earlier.clone());
         }
-        Figures { tasks, errors: self.errors.clone() }
+        tasks
     }
 
     /// The part of `totals` that falls in one of [`WINDOWS`], for a topology that was submitted `age` ago.
@@ -167,5 +202,10 @@ impl Ledger {
 impl Live {
     fn latest(&self) -> Option<&WorkerReport> {
         self.recent.back().map(|(_, report)| report.as_ref())
+    }
+
+    /// Its latest report, once its counts mean something.
+    fn started(&self) -> Option<&WorkerReport> {
+        self.latest().filter(|report| report.phase != Phase::Starting)
     }
 }

@@ -6,6 +6,7 @@ mod placing;
 mod reconciler;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -83,10 +84,11 @@ fn describe(command: &Command) -> Option<String> {
             format!("{topology}: placed on {}", nodes.join(", "))
         }
         Command::Vacate { worker, cause, .. } => format!("{}: lost worker {}: {cause}", worker.topology, worker.index),
-        Command::RollBack { topology, cause, .. } => format!("{topology}: starting again: {cause}"),
+        Command::RollBack { topology, cause, .. } => format!("{topology}: rolling back: {cause}"),
         Command::Finish { topology, .. } => format!("{topology}: finished"),
         Command::Fail { topology, cause, .. } => format!("{topology}: failed: {cause}"),
-        Command::Remove { topology } => format!("{topology}: removed"),
+        Command::Remove { topology, .. } => format!("{topology}: removed"),
+        Command::Expire { topology } => format!("{topology}: its kept state has expired"),
         _ => return None,
     })
 }

@@ -1,16 +1,15 @@
 //! Nimbus's decisions: the cluster's state, heartbeats and the time go in, and commands come out.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_raft::state::{ClusterState, Command, Status, TopologyRecord};
-use gale_wire::report::Phase;
+use gale_raft::state::{ClusterState, Command, TopologyRecord};
 use gale_wire::worker::WorkerId;
 
 use super::SILENCE;
 use super::ledger::Ledger;
 use super::placing::Placer;
+use super::verdict::Judge;
 use crate::server::heartbeat::Heartbeat;
 use crate::server::machine::Capacity;
 
@@ -19,9 +18,6 @@ pub(super) const WORKER_SILENCE: Duration = Duration::from_secs(30);
 
 /// After a longer gap between decisions this node has just become leader, or was itself stalled.
 const LONGEST_GAP: Duration = Duration::from_millis(1500);
-
-/// A topology fails when the same cause has ended this many attempts.
-pub(super) const SAME_CAUSE_LIMIT: usize = 5;
 
 /// What the leader knows beyond the replicated state.
 #[derive(Default)]
@@ -44,7 +40,7 @@ pub struct Presence {
 #[derive(Default)]
 struct Watched {
     ledger: Ledger,
-    killed: Option<Instant>,
+    judge: Judge,
     /// When each worker's present incarnation was first seen listening.
     listening: BTreeMap<u32, (u64, Instant)>,
 }
@@ -53,13 +49,13 @@ impl Nimbus {
     /// Takes in a node's heartbeat.
     pub fn hear(&mut self, state: &ClusterState, heartbeat: Heartbeat, now: Instant) {
         let Heartbeat { node, version, uptime, capacity, workers } = heartbeat;
-        self.nodes.insert(node, Presence { heard: now, version, uptime, capacity });
+        self.nodes.insert(node.clone(), Presence { heard: now, version, uptime, capacity });
         for relayed in workers {
             if let (Some(record), Some(at)) =
                 (state.topologies.get(&relayed.worker.topology), now.checked_sub(relayed.age))
             {
                 let watched = self.topologies.entry(record.id.clone()).or_default();
-                watched.ledger.hear(record, relayed.worker, relayed.report, at);
+                watched.ledger.hear(record, &node, relayed.worker, relayed.report, at);
             }
         }
     }
@@ -80,12 +76,14 @@ impl Nimbus {
         let mut commands = Vec::new();
         for record in state.topologies.values() {
             let watched = self.topologies.entry(record.id.clone()).or_default();
-            watched.ledger.follow(record, now);
+            watched.ledger.follow(record);
             watched.ledger.remember(record, now);
             if record.status.wants_workers() {
-                commands.extend(watched.conclude(record, now, at_millis));
+                commands.extend(watched.judge.verdict(record, &watched.ledger, now, at_millis));
             }
         }
+        let expired = state.kept.values().filter(|kept| kept.until_millis <= at_millis);
+        commands.extend(expired.map(|kept| Command::Expire { topology: kept.id.clone() }));
         let is_judging = now - since >= SILENCE;
         if is_judging {
             commands.extend(self.give_up_workers(state, since, now, at_millis));
@@ -142,39 +140,5 @@ impl Watched {
             *seen = (worker.incarnation, now);
         }
         Some(seen.1)
-    }
-
-    /// The command that ends a topology or its attempt, if its workers' phases call for one.
-    fn conclude(&mut self, record: &TopologyRecord, now: Instant, at_millis: u64) -> Option<Command> {
-        let (topology, attempt, ledger) = (record.id.clone(), record.attempt, &self.ledger);
-        let ended = record.plan().epoch().filter(|&epoch| {
-            let count = ledger.phases().filter(|phase| **phase == Phase::Ended { epoch }).count();
-            count > 0 && count == record.seats.len()
-        });
-        let failure =
-            ledger.phases().find_map(|phase| if let Phase::Failed { cause } = phase { Some(cause) } else { None });
-        let loss = ledger
-            .phases()
-            .find_map(|phase| if let Phase::NeedsRollback { cause } = phase { Some(cause) } else { None });
-
-        if let Status::Killed { wait } = record.status {
-            let is_overdue = now - *self.killed.get_or_insert(now) >= wait;
-            let cannot_drain = failure.or(loss).is_some();
-            return (ended.is_some() || is_overdue || cannot_drain).then_some(Command::Remove { topology });
-        }
-        let figures = || Arc::new(ledger.figures(record));
-        let cause = match (failure, loss) {
-            (Some(cause), _) => cause.clone(),
-            (None, Some(cause))
-                if record.rollbacks.iter().filter(|known| *known == cause).count() + 1 < SAME_CAUSE_LIMIT =>
-            {
-                return Some(Command::RollBack { topology, attempt, cause: cause.clone() });
-            }
-            (None, Some(cause)) => format!("{SAME_CAUSE_LIMIT} attempts ended the same way: {cause}"),
-            (None, None) => {
-                return ended.map(|epoch| Command::Finish { topology, attempt, epoch, figures: figures(), at_millis });
-            }
-        };
-        Some(Command::Fail { topology, attempt, cause, figures: figures(), at_millis })
     }
 }

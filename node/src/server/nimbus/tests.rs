@@ -6,7 +6,8 @@ use gale_raft::state::{Status, TopologyRecord};
 use gale_wire::report::{Counts, Phase, TaskError, TaskReport, WorkerReport};
 use gale_wire::worker::WorkerId;
 
-use super::reconciler::{SAME_CAUSE_LIMIT, WORKER_SILENCE};
+use super::reconciler::WORKER_SILENCE;
+use super::verdict::SAME_CAUSE_LIMIT;
 use super::*;
 use crate::server::fixtures;
 use crate::server::heartbeat::Relayed;
@@ -243,7 +244,7 @@ fn a_killed_topology_goes_when_it_has_drained_or_the_wait_is_over() {
     let wait = Duration::from_secs(10);
     for drains in [true, false] {
         let mut story = Story::running();
-        story.state.apply(Command::Kill { topology: story.id.clone(), wait });
+        story.state.apply(Command::Kill { topology: story.id.clone(), wait, at_millis: 0 });
         story.pass(STEP * 2);
         assert!(!story.state.is_gone(&story.id));
         if drains {

@@ -1,5 +1,6 @@
 //! What nodes ask of each other apart from Raft, and how they answer.
 
+mod checkpoint;
 mod client;
 mod listener;
 mod worker;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::client::{Client, PeerError};
 pub use self::listener::serve;
 use super::heartbeat::Heartbeat;
+use super::nimbus::Ledger;
 use super::submit::probe::{self, Fingerprint, Step};
 use super::views::{self, Query};
 use super::{Node, blobs, blocking};
@@ -23,7 +25,7 @@ use super::{Node, blobs, blocking};
 pub enum Purpose {
     /// [`Request`]s, each answered before the next is sent.
     Requests,
-    /// The blob with this hash. A frame says whether the node has it, and its bytes follow.
+    /// The blob with this hash. A frame gives its length, if the node has it, and its bytes follow.
     Download([u8; 32]),
 }
 
@@ -34,8 +36,10 @@ pub enum Request {
     Heartbeat(Heartbeat),
     /// For the leader: draw a view.
     View(Query),
-    /// Fetch this blob, and keep it for the submission that is about to refer to it.
-    Hold { blob: Blob, request: String },
+    /// Fetch this blob, and keep it for what is about to refer to it.
+    Hold { blob: Blob, claim: blobs::Claim },
+    /// For the leader: say which checkpoint of this topology all sinks have committed.
+    Committed(String),
     /// Say which node this is.
     Name,
     /// Describe the files that match, reading all of them if `deep`.
@@ -49,6 +53,7 @@ pub enum Request {
 pub enum Reply {
     Done,
     Failed(String),
+    Committed(u64),
     /// JSON text, or what was not found.
     View(Result<String, views::Missing>),
     Name(String),
@@ -82,8 +87,9 @@ async fn answer(node: &Arc<Node>, request: Request) -> Reply {
             node.nimbus.hear(&node.state(), heartbeat, Instant::now());
             Ok(Reply::Done)
         }
+        Request::Committed(id) => Ok(Reply::Committed(node.nimbus.lock().ledger(&id).map_or(0, Ledger::committed))),
         Request::View(query) => views::as_leader(node, &query).await.map(Reply::View),
-        Request::Hold { blob, request } => blobs::hold(node, &blob, &request).await.map(|()| Reply::Done),
+        Request::Hold { blob, claim } => blobs::hold(node, &blob, &claim).await.map(|()| Reply::Done),
         Request::Name => Ok(Reply::Name(node.member.name.clone())),
         Request::Inspect { pattern, deep } => blocking(move || probe::inspect(&pattern, deep)).await.map(Reply::Files),
         Request::Probe { folder, request, step } => {

@@ -1,23 +1,35 @@
 //! Serves one worker, of this node or any other: directives go down and reports come up.
 
+use std::sync::Arc;
+
 use gale_raft::state::Command;
+use gale_wire::checkpoint::{Load, Save};
 use gale_wire::frame;
 use gale_wire::tls::{Identity, Stream, TlsError};
 use gale_wire::worker::{Directive, Hello, Opening};
 use tokio::io::{ReadHalf, WriteHalf};
 
-use super::PeerError;
 use super::listener::next_frame;
+use super::{PeerError, checkpoint};
 use crate::server::{Node, RETRY};
 
 /// Serves a connection whose certificate is for this topology, until the worker closes it.
-pub async fn serve(node: &Node, topology: &str, mut stream: Stream) -> Result<(), PeerError> {
-    let Opening::Session(hello) = next_frame(&mut stream).await? else { return Ok(()) };
-    if hello.id.topology != topology {
-        return Err(TlsError::WrongIdentity(Identity::Worker { topology: hello.id.topology }).into());
+pub async fn serve(node: &Arc<Node>, topology: &str, mut stream: Stream) -> Result<(), PeerError> {
+    let opening = next_frame(&mut stream).await?;
+    let (Opening::Session(Hello { id: worker, .. })
+    | Opening::Save(Save { worker, .. })
+    | Opening::Load(Load { worker, .. })) = &opening;
+    if worker.topology != topology {
+        return Err(TlsError::WrongIdentity(Identity::Worker { topology: worker.topology.clone() }).into());
     }
-    let (reader, writer) = tokio::io::split(stream);
-    tokio::try_join!(relay(node, &hello, reader), direct(node, &hello, writer)).map(drop)
+    match opening {
+        Opening::Session(hello) => {
+            let (reader, writer) = tokio::io::split(stream);
+            tokio::try_join!(relay(node, &hello, reader), direct(node, &hello, writer)).map(drop)
+        }
+        Opening::Save(save) => Ok(checkpoint::save(node, &save, stream).await?),
+        Opening::Load(load) => Ok(checkpoint::load(node, &load, stream).await?),
+    }
 }
 
 async fn relay(node: &Node, hello: &Hello, mut reader: ReadHalf<Stream>) -> Result<(), PeerError> {

@@ -10,14 +10,15 @@ use std::sync::Arc;
 
 use gale_components::Builtins;
 use gale_raft::RequestError;
-use gale_raft::state::{Blob, Command, Outcome, Refusal, Spec, Submission};
+use gale_raft::state::{Blob, Command, Origin, Outcome, Refusal, Spec, Submission};
 use gale_topology::{CheckOptions, Checked, Config, check_file};
 use gale_wire::api::SubmitReply;
 use gale_wire::secret::random;
 
 pub use self::binary::{BinaryError, describe_binary};
 pub use self::executable::Unfit;
-use super::blobs::{self, Received, TooFewCopies, archive};
+use super::blobs::{self, Claim, Received, StoreError, archive};
+use super::savepoint::{self, Flaw, Savepoint};
 use super::{Node, blocking, wall_millis};
 
 /// What a client sent.
@@ -26,6 +27,8 @@ pub struct Upload {
     pub topology: Option<String>,
     pub binary: Option<Received>,
     pub resources: Option<Received>,
+    pub savepoint: Option<Received>,
+    pub origin: Origin,
     pub settings: Config,
     pub arguments: Vec<String>,
 }
@@ -41,7 +44,7 @@ pub enum SubmitError {
     #[error(transparent)]
     Raft(#[from] RequestError),
     #[error(transparent)]
-    Copies(#[from] TooFewCopies),
+    Store(#[from] StoreError),
     #[error("this node cannot store the topology's files: {0}")]
     Disk(#[from] io::Error),
 }
@@ -50,16 +53,20 @@ pub enum SubmitError {
 pub async fn submit(node: &Arc<Node>, upload: Upload, active: bool, url: &str) -> Result<SubmitReply, SubmitError> {
     let Checked { mut topology, mut notes } = check(node, &upload).await?;
     paths::bundle(&mut topology, unpack(node, upload.resources.as_ref()).await?, url).await?;
+    let savepoint = verify(&upload).await?;
+    let origin = savepoint.as_ref().map_or(upload.origin, |it| Origin::Savepoint(Arc::new(it.checkpoint.clone())));
     node.replica.sync().await?;
-    if node.state().named(&topology.name).is_some() {
-        return Err(Refusal::NameTaken(topology.name).into());
-    }
+    node.state().admit(&topology, &origin)?;
     let request = hex::encode(random::<16>().map_err(io::Error::other)?);
     let sites = paths::sites(node, &topology, &request).await?;
     let spec =
         Spec::new(&topology).map_err(|error| SubmitError::Invalid(format!("cannot store the topology: {error}")))?;
+    let claim = Claim::Submission(request.clone());
     let (resources, binary) =
-        tokio::try_join!(store(node, upload.resources, &request), store(node, upload.binary, &request))?;
+        tokio::try_join!(store(node, upload.resources, &claim), store(node, upload.binary, &claim))?;
+    if let Some((file, savepoint)) = upload.savepoint.zip(savepoint) {
+        savepoint::import(node, file.path(), &savepoint, &claim).await?;
+    }
 
     let submission =
         Submission { request, spec, resources, binary, sites, notes: notes.clone(), at_millis: wall_millis() };
@@ -67,9 +74,10 @@ pub async fn submit(node: &Arc<Node>, upload: Upload, active: bool, url: &str) -
         let kept = site.nodes.first().zip(site.reason.as_ref());
         notes.extend(kept.map(|(node, reason)| format!("{component} is kept on node {node}: {reason}")));
     }
-    match node.replica.write(Command::Submit { submission: Arc::new(submission), active }).await? {
+    match node.replica.write(Command::Submit { submission: Arc::new(submission), active, origin }).await? {
         Outcome::Submitted { id } => {
-            Ok(SubmitReply { id, name: topology.name, guarantee: topology.guarantee.to_string(), notes })
+            let (guarantee, limited_by) = (topology.guarantee.to_string(), topology.limited_by);
+            Ok(SubmitReply { id, name: topology.name, guarantee, limited_by, notes })
         }
         Outcome::Refused(refusal) => Err(refusal.into()),
         Outcome::Done | Outcome::Started(_) => Err(RequestError::Uncertain.into()),
@@ -115,11 +123,19 @@ async fn unpack(node: &Node, resources: Option<&Received>) -> Result<tempfile::T
     })
 }
 
-async fn store(node: &Arc<Node>, file: Option<Received>, request: &str) -> Result<Option<Blob>, SubmitError> {
+async fn verify(upload: &Upload) -> Result<Option<Savepoint>, SubmitError> {
+    let Some(path) = upload.savepoint.as_ref().map(|file| file.path().to_owned()) else { return Ok(None) };
+    if upload.origin != Origin::Unstated {
+        return Err(SubmitError::Invalid("the part `savepoint` goes with neither `resume` nor `fresh`".to_owned()));
+    }
+    match blocking(move || Ok(savepoint::verify(&path))).await? {
+        Ok(savepoint) => Ok(Some(savepoint)),
+        Err(Flaw::Io(error)) => Err(error.into()),
+        Err(flaw) => Err(SubmitError::Invalid(format!("cannot start from the part `savepoint`: {flaw}"))),
+    }
+}
+
+async fn store(node: &Arc<Node>, file: Option<Received>, claim: &Claim) -> Result<Option<Blob>, StoreError> {
     let Some(file) = file else { return Ok(None) };
-    let mut blob = Blob { hash: file.hash, size: file.size, holders: vec![node.member.peer.clone()] };
-    node.blobs.lease(blob.hash, request, std::time::Instant::now());
-    node.blobs.keep(file).await?;
-    blobs::replicate(node, &mut blob, request).await?;
-    Ok(Some(blob))
+    blobs::store(node, file, claim).await.map(Some)
 }

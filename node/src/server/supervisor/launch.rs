@@ -15,6 +15,12 @@ use crate::server::blobs::{self, archive};
 use crate::server::folders::unless_missing;
 use crate::server::{Node, blocking, wall_millis};
 
+/// What a worker may use beyond the loads that its executors declare.
+const BASE_MEBIBYTES: f64 = 256.0;
+
+/// The share of its node's memory that a worker may use if its needs are unknown.
+const SHARE_OF_NODE: f64 = 0.8;
+
 /// The incarnation comes first, so that whatever goes wrong after it shows in the topology's status.
 pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32, unpacked: Arc<OnceCell<()>>) -> Progress {
     let topology = record.id.clone();
@@ -57,9 +63,18 @@ async fn start_process(
         listen_ports: node.machine.ports.clone(),
         files,
         cache: node.folders.cache(),
-        memory_limit: (node.machine.capacity.memory as u64) << 20,
+        memory_limit: memory_limit(record, worker.index, node.machine.capacity.memory),
     };
     Process::spawn(command, boot, &folder).await
+}
+
+/// In bytes, on a node that has this many MiB.
+pub(super) fn memory_limit(record: &TopologyRecord, index: u32, node_mebibytes: f64) -> u64 {
+    let executors = record.placement.workers.get(index as usize).into_iter().flat_map(|slot| &slot.executors);
+    let loads = executors.map(|executor| record.topology().component(&executor.component).map(|known| known.memory));
+    let declared: Option<f64> = loads.map(|load| load.filter(|load| *load > 0.0)).sum();
+    let mebibytes = declared.map_or(node_mebibytes * SHARE_OF_NODE, |declared| declared + BASE_MEBIBYTES);
+    (mebibytes * f64::from(1 << 20)) as u64
 }
 
 /// The binary takes its topology's name, so that it can be told apart in a list of processes.

@@ -19,7 +19,7 @@ pub(super) const START_LIMIT: Duration = Duration::from_secs(120);
 pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// A crash after a run this long does not count as being in a row.
+/// A crash after a run this long, or after a new checkpoint, does not count as being in a row.
 pub(super) const STEADY: Duration = Duration::from_secs(30);
 
 /// A topology's id and a worker's index.
@@ -96,6 +96,8 @@ struct Running {
     is_terminated: bool,
     is_killed: bool,
     is_late: bool,
+    /// Its topology's checkpoint when it was first looked at, and now.
+    checkpoints: Option<(u64, u64)>,
 }
 
 impl Supervisor {
@@ -116,9 +118,17 @@ impl Supervisor {
         match event {
             Event::Running { worker, pid } => {
                 let seat = self.seat(&worker);
-                let (kill_at, is_terminated, is_killed, is_late) = Default::default();
-                seat.stage =
-                    Stage::Running(Running { worker, pid, since: now, kill_at, is_terminated, is_killed, is_late });
+                let (kill_at, is_terminated, is_killed, is_late, checkpoints) = Default::default();
+                seat.stage = Stage::Running(Running {
+                    worker,
+                    pid,
+                    since: now,
+                    kill_at,
+                    is_terminated,
+                    is_killed,
+                    is_late,
+                    checkpoints,
+                });
             }
             Event::Exited { worker, cause } => self.seat(&worker).exited(worker.incarnation, cause, now),
             Event::Vacated(worker) => {
@@ -164,7 +174,8 @@ impl Supervisor {
 impl LocalSeat {
     fn exited(&mut self, incarnation: u64, mut cause: String, now: Instant) {
         if let Stage::Running(running) = std::mem::take(&mut self.stage) {
-            if now - running.since >= STEADY && !running.is_late {
+            let has_progressed = running.checkpoints.is_some_and(|(first, latest)| latest > first);
+            if has_progressed || now - running.since >= STEADY && !running.is_late {
                 self.crashes_in_a_row = 0;
             }
             if running.is_late {
@@ -205,6 +216,10 @@ impl LocalSeat {
 impl Running {
     /// A worker obeys its directives by itself, so a signal is for one that does not, or for a node that stops.
     fn watch(&mut self, state: &ClusterState, is_stopping: bool, now: Instant) -> Option<Action> {
+        if let Some(record) = state.topologies.get(&self.worker.topology) {
+            let number = record.checkpoint_number();
+            self.checkpoints.get_or_insert((number, number)).1 = number;
+        }
         let directive = state.directive(&self.worker);
         let is_unannounced = directive.is_none()
             && state.topologies.get(&self.worker.topology).is_some_and(|record| record.process(&self.worker).is_some());

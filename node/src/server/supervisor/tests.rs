@@ -131,7 +131,7 @@ fn a_worker_that_never_says_hello_is_killed() {
 #[test]
 fn a_removed_topology_has_time_to_clean_up_and_its_folder_goes_last() {
     let (mut story, worker) = Story::running();
-    story.state.apply(Command::Remove { topology: story.id.clone() });
+    story.state.apply(Command::Remove { topology: story.id.clone(), committed: 0, at_millis: 0 });
     assert_eq!(story.next(), []);
     assert_eq!(story.after(GRACE), [Action::Kill { pid: PID }]);
     story.exit(&worker);

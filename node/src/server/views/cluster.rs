@@ -1,7 +1,7 @@
 //! The summaries of the cluster, its nodes and its topologies.
 
 use gale_raft::Peer;
-use gale_raft::state::TopologyRecord;
+use gale_raft::state::{Kept, TopologyRecord};
 use gale_topology::WorkerSlot;
 use gale_wire::api::{self, ClusterSummary, NimbusStatus, NimbusSummary, SupervisorSummary, TopologyList, Uptime};
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,20 @@ pub(super) fn overview(sources: &Sources<'_>) -> Overview {
         cluster,
         nimbuses: NimbusSummary { nimbuses },
         supervisors: SupervisorSummary { supervisors },
-        topologies: TopologyList { topologies },
+        topologies: TopologyList {
+            topologies,
+            kept: sources.state.kept.iter().map(|(name, it)| kept(name, it)).collect(),
+        },
+    }
+}
+
+fn kept(name: &str, kept: &Kept) -> api::KeptState {
+    api::KeptState {
+        name: name.to_owned(),
+        id: kept.id.clone(),
+        components: kept.checkpoint.facts.stateful.iter().cloned().collect(),
+        bytes: kept.checkpoint.bytes(),
+        kept_until: kept.until_millis / 1000,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use gale_raft::state::{Figures, Status, TopologyRecord};
+use gale_raft::state::{Checkpoint, Figures, Status, TopologyRecord};
 use gale_topology::{Component, Edge, Grouping, Role, TaskId};
 use gale_wire::api::{self, ComponentError, Decimal, Rates, TopologyPage, TopologySummary, Uptime, Window};
 use gale_wire::report::{Counts, TaskReport};
@@ -71,6 +71,7 @@ impl<'a> Subject<'a> {
             assigned_total_mem: reserved.memory,
             assigned_cpu: reserved.cpu,
             guarantee: topology.guarantee.to_string(),
+            limited_by: topology.limited_by.clone(),
             failure: if let Status::Failed { cause } = &record.status { Some(cause.clone()) } else { None },
             rates: self.rates(&spouts),
         }
@@ -114,6 +115,7 @@ impl<'a> Subject<'a> {
             edges: topology.edges.iter().map(|edge| self.edge(edge, &span)).collect(),
             workers: self.workers(),
             attempt: record.attempt,
+            checkpoint: record.checkpoint.as_ref().map(|checkpoint| self.checkpoint(checkpoint)),
             notes: record.submission.notes.clone(),
             kept_on_node: kept.collect(),
             errors: self.errors(&(0..TaskId::MAX)),
@@ -181,6 +183,18 @@ impl<'a> Subject<'a> {
         })
     }
 
+    fn checkpoint(&self, checkpoint: &Checkpoint) -> api::CheckpointSummary {
+        let facts = &checkpoint.facts;
+        api::CheckpointSummary {
+            number: facts.number,
+            age_seconds: self.sources.wall_millis.saturating_sub(facts.at_millis) / 1000,
+            bytes: checkpoint.bytes(),
+            written_bytes: checkpoint.chains.iter().filter_map(|chain| chain.last()).map(|piece| piece.size).sum(),
+            duration_millis: facts.took_micros as f64 / 1e3,
+            pause_millis: facts.pause_micros as f64 / 1e3,
+        }
+    }
+
     fn workers(&self) -> Vec<api::Worker> {
         let count = if self.record.status.wants_workers() { self.record.seats.len() } else { 0 };
         (0..count).filter_map(|index| self.worker(index)).collect()
@@ -223,8 +237,8 @@ impl<'a> Subject<'a> {
             counts += sum(&span, &tasks).counts;
         }
         for (_, tasks) in self.with_role(Role::Bolt) {
-            let Counts { emitted, transferred, .. } = sum(&span, &tasks).counts;
-            counts += Counts { emitted, transferred, ..Default::default() };
+            let Counts { emitted, transferred, late, .. } = sum(&span, &tasks).counts;
+            counts += Counts { emitted, transferred, late, ..Default::default() };
         }
         let complete_latency = Decimal(complete_latency(&counts));
         api::TopologyWindow { window: window_name(window), totals: counts.into(), complete_latency }
