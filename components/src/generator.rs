@@ -1,13 +1,18 @@
 //! The `generator` spout.
 
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
 use std::num::NonZeroU16;
 
-use gale_dataplane::{Context, Next, Result, Spout, SpoutOutput};
+use gale_dataplane::{Context, Next, Result, Rewindable, Spout, SpoutOutput, States};
 use gale_topology::{Description, OptionError, Role, Traits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::builtin::{BuiltIn, Instance, bad_option, check_rate, default_stream};
+
+/// A sentence's split is its number modulo this.
+const SPLITS: u64 = 1024;
 
 const WEATHER: &str = "the the the the a a a wind wind wind gale gale storm storm rain sea sky cloud wave sail \
                        north south east west rises falls turns blows over under across calm cold grey wild";
@@ -50,31 +55,36 @@ impl BuiltIn for Options {
     }
 
     fn build(self) -> Instance {
-        Instance::Spout(Box::new(Generator { options: self, number: 0, stride: 1, sentence: String::new() }))
+        Instance::Spout(Box::new(Generator { options: self, upcoming: BinaryHeap::new(), sentence: String::new() }))
     }
 }
 
 struct Generator {
     options: Options,
-    /// The next sentence's number, which alone decides its words.
-    number: u64,
-    stride: u64,
+    /// The next sentence's number in each of this task's splits. The number alone decides the words.
+    upcoming: BinaryHeap<Reverse<u64>>,
     sentence: String,
 }
 
 impl Spout for Generator {
     fn open(&mut self, context: &mut Context) -> Result {
-        (self.number, self.stride) = (context.task_index().into(), context.task_count().into());
+        let splits = (context.task_index().into()..SPLITS).step_by(context.task_count() as usize);
+        self.upcoming = splits.map(Reverse).collect();
         self.options.rate.into_iter().for_each(|rate| context.limit_rate(rate));
         Ok(())
     }
 
+    fn state(&mut self, states: &mut States<'_>) {
+        states.rewindable(self);
+    }
+
     fn next(&mut self, out: &mut SpoutOutput<'_>) -> Result<Next> {
         let Options { words, length, limit, .. } = &self.options;
-        if limit.is_some_and(|limit| self.number >= limit) {
+        let Some(mut number) = self.upcoming.peek_mut().filter(|number| limit.is_none_or(|limit| number.0 < limit))
+        else {
             return Ok(Next::End);
-        }
-        let mut random = fastrand::Rng::with_seed(self.number.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        };
+        let mut random = fastrand::Rng::with_seed(number.0.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         self.sentence.clear();
         for word in (0..length.get()).filter_map(|_| random.choice(words)) {
             self.sentence.push_str(word);
@@ -82,11 +92,26 @@ impl Spout for Generator {
         }
         self.sentence.pop();
         out.emit([&self.sentence]);
-        self.number += self.stride;
+        number.0 += SPLITS;
         Ok(Next::Poll)
     }
 
     fn may_block(&self) -> bool {
         false
+    }
+}
+
+impl Rewindable for Generator {
+    type Position = u64;
+
+    fn positions(&self) -> Vec<u64> {
+        self.upcoming.iter().map(|number| number.0).collect()
+    }
+
+    fn rewind(&mut self, positions: Vec<u64>) -> Result {
+        let saved: HashMap<_, _> = positions.into_iter().map(|number| (number % SPLITS, number)).collect();
+        let resume = |first: &Reverse<u64>| saved.get(&first.0).copied().map_or(*first, Reverse);
+        self.upcoming = self.upcoming.iter().map(resume).collect();
+        Ok(())
     }
 }

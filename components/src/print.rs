@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use gale_dataplane::{Bolt, Error, Output, Result, Tuple};
-use gale_topology::{Description, OptionError, Role};
+use gale_topology::{Description, OptionError, Role, Traits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -20,7 +20,8 @@ impl BuiltIn for Options {
     const NAME: &'static str = "print";
 
     fn describe(&self) -> Result<Description, OptionError> {
-        Ok(Description::default())
+        let traits = Traits { restorable: true, repeats_output: true, ..Traits::default() };
+        Ok(Description { traits, ..Description::default() })
     }
 
     fn build(self) -> Instance {

@@ -1,7 +1,7 @@
 //! The `split` bolt.
 
 use gale_dataplane::{Bolt, Context, Field, Output, Result, Tuple};
-use gale_topology::{Description, OptionError, Role};
+use gale_topology::{Description, OptionError, Role, Traits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wide::i8x16;
@@ -33,6 +33,7 @@ impl BuiltIn for Options {
         Ok(Description {
             streams: default_stream([&self.output]),
             reads: reads("field", [&self.field]),
+            traits: Traits { restorable: true, ..Traits::default() },
             ..Description::default()
         })
     }

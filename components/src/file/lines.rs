@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 /// A line belongs to the stripe in which it starts.
@@ -10,19 +11,17 @@ pub(super) const STRIPE_BYTES: u64 = 64 << 10;
 const LONGEST_LINE: usize = 60 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// The whole lines that start in one stripe.
+/// The whole lines that start in one stripe, or in the rest of one.
 #[derive(Default)]
 pub(super) struct Lines {
     bytes: Vec<u8>,
     text: String,
+    /// Where in the file the text starts.
+    start: u64,
     at: usize,
 }
 
 impl Lines {
-    pub fn is_empty(&self) -> bool {
-        self.at >= self.text.len()
-    }
-
     /// The next line, without its ending.
     #[inline]
     pub fn next(&mut self) -> Option<&str> {
@@ -32,19 +31,38 @@ impl Lines {
         Some(line.strip_suffix('\r').unwrap_or(line))
     }
 
-    pub fn load(&mut self, file: &File, stripe: u64) -> io::Result<()> {
+    /// Where in the file the lines that have been taken end.
+    pub fn offset(&self) -> u64 {
+        self.start + self.at.min(self.text.len()) as u64
+    }
+
+    /// Whether the last line has been taken, and had no ending.
+    pub fn took_open_line(&self) -> bool {
+        self.at > self.text.len()
+    }
+
+    pub fn clear(&mut self) {
         self.at = 0;
         self.text.clear();
         self.bytes.clear();
-        // The byte before the stripe says whether a line starts at its first.
-        let from = (stripe * STRIPE_BYTES).saturating_sub(1);
-        let mut input = ReadAt { file, at: from };
-        input.by_ref().take((stripe + 1) * STRIPE_BYTES - from).read_to_end(&mut self.bytes)?;
-        let start = match stripe {
-            0 if self.bytes.starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
-            0 => 0,
-            _ => memchr::memchr(b'\n', &self.bytes).map_or(self.bytes.len(), |newline| newline + 1),
+    }
+
+    /// Loads the lines that start at these offsets, taking the file to end at `length`.
+    pub fn load(&mut self, file: &File, starts: Range<u64>, length: u64) -> io::Result<()> {
+        self.clear();
+        // The byte before them says whether a line starts at the first.
+        let from = if starts.start <= BYTE_ORDER_MARK.len() as u64 { 0 } else { starts.start - 1 };
+        let mut input = ReadAt { file, at: from, end: length };
+        input.by_ref().take(starts.end - from).read_to_end(&mut self.bytes)?;
+        let start = match starts.start.checked_sub(from + 1) {
+            _ if from == 0 && self.bytes.starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
+            None => 0,
+            Some(before) => {
+                let newline = memchr::memchr(b'\n', &self.bytes[before as usize..]);
+                newline.map_or(self.bytes.len(), |newline| before as usize + newline + 1)
+            }
         };
+        self.start = from + start as u64;
         if start < self.bytes.len() && !self.bytes.ends_with(b"\n") {
             let last_line = memchr::memrchr(b'\n', &self.bytes).map_or(0, |newline| newline + 1);
             BufReader::with_capacity(1024, input.take(LONGEST_LINE as u64 + 1)).read_until(b'\n', &mut self.bytes)?;
@@ -70,17 +88,25 @@ impl Lines {
 struct ReadAt<'a> {
     file: &'a File,
     at: u64,
+    end: u64,
 }
 
 impl Read for ReadAt<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.at).inspect(|read| self.at += *read as u64)
+        let wanted = (self.end - self.at).min(buffer.len() as u64) as usize;
+        match self.file.read_at(&mut buffer[..wanted], self.at)? {
+            0 if wanted > 0 => Err(io::Error::other("it shrank while it was being read")),
+            read => {
+                self.at += read as u64;
+                Ok(read)
+            }
+        }
     }
 }
 
 /// Names the line that holds the byte at `offset`.
-fn bad_line(file: &File, offset: u64, fault: &str) -> io::Error {
-    let before = BufReader::new(ReadAt { file, at: 0 }.take(offset)).bytes().map_while(Result::ok);
+pub(super) fn bad_line(file: &File, offset: u64, fault: &str) -> io::Error {
+    let before = BufReader::new(ReadAt { file, at: 0, end: offset }).bytes().map_while(Result::ok);
     io::Error::new(
         io::ErrorKind::InvalidData,
         format!("line {} {fault}", 1 + before.filter(|byte| *byte == b'\n').count()),
@@ -97,8 +123,9 @@ mod tests {
         let mut file = tempfile::tempfile()?;
         file.write_all(bytes)?;
         let (mut lines, mut all) = (Lines::default(), Vec::new());
-        for stripe in 0..=bytes.len() as u64 / STRIPE_BYTES {
-            lines.load(&file, stripe)?;
+        let length = bytes.len() as u64;
+        for start in (0..length).step_by(STRIPE_BYTES as usize) {
+            lines.load(&file, start..length.min(start + STRIPE_BYTES), length)?;
             while let Some(line) = lines.next() {
                 all.push(line.to_owned());
             }

@@ -1,23 +1,23 @@
 //! The `file` spout.
 
-use std::fs::File;
 use std::num::NonZeroU64;
-use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
-use gale_dataplane::{Context, Error, Next, Result, Spout, SpoutOutput};
-use gale_topology::{Description, OptionError, PathAccess, PathUse, Role, Traits};
+use gale_dataplane::{
+    AsValue, Context, Error, Next, Result, Rewindable, SplitState, Spout, SpoutOutput, States, event_time,
+};
+use gale_topology::{DEFAULT_STREAM, Description, OptionError, PathAccess, PathUse, Role, Traits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lines::{Lines, STRIPE_BYTES};
+use super::input::{InputFile, Position, SPLITS};
+use super::reader::Reader;
+use super::records::{self, Record};
 use super::{file_error, matching_files};
-use crate::builtin::{BuiltIn, Instance, check_rate, default_stream};
+use crate::builtin::{BuiltIn, Instance, bad_option, check_rate, default_stream, names};
 
-/// Stripes are dealt over this many splits, whatever the number of tasks.
-const SPLIT_BITS: u32 = 10;
-
-/// Emits the lines of UTF-8 text files as the field `line`. Its tasks share the input, even one big file.
+/// Emits the records of UTF-8 text files. Its tasks share the input, even one big file.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SpoutOptions {
@@ -26,18 +26,23 @@ pub(crate) struct SpoutOptions {
     /// How the file is divided into records.
     #[serde(default)]
     format: Format,
+    /// The keys to take from each JSON object.
+    #[serde(default, deserialize_with = "names")]
+    fields: Vec<String>,
     /// How many times to read the input.
     repeat: Option<NonZeroU64>,
     /// Records a second, for the whole component.
     rate: Option<f64>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Format {
-    /// One record for each line.
+    /// Each line is the field `line`.
     #[default]
     Lines,
+    /// Each line is a JSON object.
+    Jsonl,
 }
 
 impl BuiltIn for SpoutOptions {
@@ -46,10 +51,22 @@ impl BuiltIn for SpoutOptions {
 
     fn describe(&self) -> Result<Description, OptionError> {
         check_rate(self.rate)?;
+        let streams = match (self.format, self.fields.as_slice()) {
+            (Format::Lines, []) => default_stream(["line"]),
+            (Format::Lines, [only]) if only == "line" => default_stream(["line"]),
+            (Format::Lines, _) => {
+                return Err(bad_option("fields", "it needs `format: jsonl`; lines have the one field `line`"));
+            }
+            (Format::Jsonl, []) => {
+                return Err(bad_option(
+                    "format",
+                    "`jsonl` needs `fields`, the keys to read, such as `fields: [user, time]`",
+                ));
+            }
+            (Format::Jsonl, fields) => default_stream(fields),
+        };
         Ok(Description {
-            streams: match self.format {
-                Format::Lines => default_stream(["line"]),
-            },
+            streams,
             paths: vec![PathUse { option: "path".into(), access: PathAccess::Read }],
             traits: Traits { rewinds: true, ..Traits::default() },
             ..Description::default()
@@ -57,110 +74,131 @@ impl BuiltIn for SpoutOptions {
     }
 
     fn build(self) -> Instance {
-        let passes_left = self.repeat.map_or(1, NonZeroU64::get);
-        let (files, splits, reading, next_file, lines) = Default::default();
-        Instance::Spout(Box::new(FileSpout { options: self, files, splits, passes_left, reading, next_file, lines }))
-    }
-}
-
-struct InputFile {
-    path: PathBuf,
-    bytes: u64,
-    /// Shifts its stripes among the splits, so that small files do not all fall to one task.
-    shift: u64,
-}
-
-impl InputFile {
-    /// The stripes from `first` on that belong to these splits.
-    fn stripes(&self, first: u64, splits: &Range<u32>) -> impl Iterator<Item = u64> {
-        // Reversing the bits spreads neighbouring stripes evenly over any division of the splits into ranges.
-        let split = |stripe: u64| (stripe.wrapping_add(self.shift).reverse_bits() >> (u64::BITS - SPLIT_BITS)) as u32;
-        (first..self.bytes.div_ceil(STRIPE_BYTES)).filter(move |stripe| splits.contains(&split(*stripe)))
+        let reader = Reader::default();
+        Instance::Spout(Box::new(FileSpout {
+            options: self,
+            reader,
+            started: false,
+            in_order: false,
+            time_field: None,
+        }))
     }
 }
 
 struct FileSpout {
     options: SpoutOptions,
-    /// Those that have a stripe for this task.
-    files: Vec<InputFile>,
-    splits: Range<u32>,
-    passes_left: u64,
-    /// The open file, its index and its next stripe.
-    reading: Option<(File, usize, u64)>,
-    next_file: usize,
-    lines: Lines,
-}
-
-fn find_files(context: &Context, pattern: &str) -> Result<Vec<InputFile>> {
-    let paths = matching_files(&context.path(""), pattern).map_err(Error::fatal)?;
-    let files = paths.into_iter().map(|path| {
-        let metadata = path.metadata().map_err(file_error(&path))?;
-        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-        let shift = name.iter().fold(0u64, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()));
-        Ok(InputFile { bytes: metadata.len(), shift, path })
-    });
-    files.collect()
+    reader: Reader,
+    started: bool,
+    /// Whether event time matters, so that each file is one split with its own watermark.
+    in_order: bool,
+    /// Which of a record's fields is its event time.
+    time_field: Option<usize>,
 }
 
 impl FileSpout {
-    /// Loads this task's next stripe, or returns false at the end of its input.
-    fn load_stripe(&mut self) -> Result<bool> {
-        loop {
-            if let Some((file, index, next_stripe)) = &mut self.reading {
-                let input = &self.files[*index];
-                if let Some(stripe) = input.stripes(*next_stripe, &self.splits).next() {
-                    *next_stripe = stripe + 1;
-                    return self.lines.load(file, stripe).map(|()| true).map_err(file_error(&input.path));
-                }
-            }
-            if self.next_file == self.files.len() {
-                if self.passes_left == 1 || self.files.is_empty() {
-                    return Ok(false);
-                }
-                (self.passes_left, self.next_file) = (self.passes_left - 1, 0);
-            }
-            let path = &self.files[self.next_file].path;
-            self.reading = Some((File::open(path).map_err(file_error(path))?, self.next_file, 0));
-            self.next_file += 1;
+    fn find_files(&self, context: &Context) -> Result<Vec<InputFile>> {
+        let (folder, pattern) = (context.path(""), &self.options.path);
+        let files = matching_files(&folder, pattern).map_err(Error::fatal)?.into_iter().map(|path| {
+            let named = path.strip_prefix(&folder).ok().filter(|_| Path::new(pattern).is_relative()).unwrap_or(&path);
+            let name: PathBuf = named.components().filter(|part| *part != Component::CurDir).collect();
+            InputFile::new(name.to_string_lossy().into_owned(), path.clone(), context.splits(SPLITS), self.in_order)
+                .map_err(file_error(&path))
+        });
+        files.collect()
+    }
+
+    /// Emits the next of the loaded lines, and says whether there was one.
+    #[inline]
+    fn emit_loaded(&mut self, out: &mut SpoutOutput<'_>) -> Result<bool> {
+        match self.options.format {
+            Format::Lines => Ok(self.reader.lines.next().map(|line| out.emit([line])).is_some()),
+            Format::Jsonl => self.emit_object(out),
         }
+    }
+
+    #[inline(never)]
+    fn emit_object(&mut self, out: &mut SpoutOutput<'_>) -> Result<bool> {
+        let line = loop {
+            match self.reader.lines.next() {
+                Some(line) if line.trim_start().is_empty() => (),
+                Some(line) => break line,
+                None => return Ok(false),
+            }
+        };
+        let mut record = Record::new();
+        let time = records::parse(line, &self.options.fields, &mut record).map(|()| {
+            out.emit(record.as_slice());
+            self.time_field.and_then(|place| event_time(record[place].as_value()))
+        });
+        drop(record);
+        let (before, time) = (self.reader.latest, time.map_err(|fault| self.reader.refuse_line(&fault))?);
+        self.reader.latest = before.max(time);
+        // There is no watermark until each file has shown a time, so each first gets a turn of one record.
+        if before.is_none() && time.is_some() {
+            self.end_turn(out);
+        }
+        Ok(true)
+    }
+
+    fn end_turn(&mut self, out: &mut SpoutOutput<'_>) {
+        if let Some(ended) = self.reader.end_turn().filter(|_| self.in_order) {
+            out.set_split(ended as u64, SplitState::Ended);
+        }
+    }
+
+    #[inline(never)]
+    fn next_turn(&mut self, out: &mut SpoutOutput<'_>) -> Result<Next> {
+        if !std::mem::replace(&mut self.started, true) {
+            let unread = self.reader.start().into_iter().filter(|_| self.in_order);
+            unread.for_each(|file| out.set_split(file as u64, SplitState::Behind));
+        }
+        self.end_turn(out);
+        let Some(file) = self.reader.begin_turn()? else { return Ok(Next::End) };
+        if self.in_order {
+            out.read_split(file as u64);
+        }
+        // Many stripes in which no record starts must not keep the task from its orders.
+        Ok(if self.emit_loaded(out)? { Next::Poll } else { Next::Sleep(Duration::ZERO) })
     }
 }
 
 impl Spout for FileSpout {
     fn open(&mut self, context: &mut Context) -> Result {
-        self.splits = context.splits(1 << SPLIT_BITS);
-        self.files = find_files(context, &self.options.path)?;
-        let all_bytes: u64 = self.files.iter().map(|file| file.bytes).sum();
-        self.files.retain(|file| file.stripes(0, &self.splits).next().is_some());
-        if let Some(rate) = self.options.rate.filter(|_| !self.files.is_empty()) {
+        let time_field = context.component().time_fields.get(DEFAULT_STREAM);
+        self.time_field = self.options.fields.iter().position(|field| Some(field) == time_field);
+        self.in_order = time_field.is_some() || context.topology().components.iter().any(|any| any.traits.event_time);
+        let files = self.find_files(context)?;
+        let own_bytes: u64 = files.iter().map(InputFile::share).sum();
+        if let Some(rate) = self.options.rate.filter(|_| own_bytes > 0) {
             // Its share of the rate is its share of the input, which for a small file is all or nothing.
-            let sizes = |file: &InputFile| {
-                file.stripes(0, &self.splits)
-                    .map(|stripe| STRIPE_BYTES.min(file.bytes - stripe * STRIPE_BYTES))
-                    .sum::<u64>()
-            };
-            let share = self.files.iter().map(sizes).sum::<u64>() as f64 / all_bytes as f64;
+            let share = own_bytes as f64 / files.iter().map(|file| file.length).sum::<u64>() as f64;
             context.limit_rate(rate * share * f64::from(context.task_count()));
         }
+        self.reader = Reader::new(files, self.options.repeat.map_or(1, NonZeroU64::get));
         Ok(())
     }
 
+    fn state(&mut self, states: &mut States<'_>) {
+        states.rewindable(self);
+    }
+
     fn next(&mut self, out: &mut SpoutOutput<'_>) -> Result<Next> {
-        loop {
-            if let Some(line) = self.lines.next() {
-                out.emit([line]);
-                return Ok(Next::Poll);
-            }
-            match self.load_stripe()? {
-                // Many passes over a stripe in which no line starts must not keep the task from its orders.
-                true if self.lines.is_empty() => return Ok(Next::Sleep(std::time::Duration::ZERO)),
-                true => (),
-                false => return Ok(Next::End),
-            }
-        }
+        if self.emit_loaded(out)? { Ok(Next::Poll) } else { self.next_turn(out) }
     }
 
     fn may_block(&self) -> bool {
         false
+    }
+}
+
+impl Rewindable for FileSpout {
+    type Position = Position;
+
+    fn positions(&self) -> Vec<Position> {
+        self.reader.positions()
+    }
+
+    fn rewind(&mut self, positions: Vec<Position>) -> Result {
+        self.reader.rewind(&positions)
     }
 }
