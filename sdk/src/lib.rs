@@ -30,6 +30,8 @@
 //! |---|---|
 //! | Declare streams, parallelism and groupings | [`Builder`] |
 //! | Read and emit fields | [`Tuple`], [`Row`], [`Packed`] |
+//! | Keep state that survives a crash | [`Keyed`], [`Expiring`], [`PerTask`], [`Timers`] |
+//! | Read and write exactly once | [`Rewindable`], [`TwoPhaseSink`] |
 //! | Ack by hand | [`ManualBolt`] |
 //! | Wait for I/O | [`AsyncBolt`] |
 //! | Choose what an error does | [`Error`] |
@@ -50,9 +52,10 @@ pub use asynchronous::{AsyncBolt, AsyncOutput, Calls};
 pub use builder::{BoltBuilder, Builder, SpoutBuilder, StreamId, Topology};
 pub use figures::Figures;
 pub use gale_dataplane::{
-    AckListener, AsValue, Bolt, Context, Counter, Emission, Error, Field, FieldRef, Gauge, Held, Input,
-    List, MAX_DEPTH, MAX_TUPLE_BYTES, Map, Next, Output, OwnedTuple, PackError, Packed, Result, Row, RunError,
-    Severity, Spout, SpoutEmission, SpoutOutput, Timer, Tuple, Value, Values,
+    AckListener, Alarm, AsKey, AsValue, Bolt, Context, Counter, Emission, Error, Expiring, Field, FieldRef, Gauge,
+    Held, Input, KeyFields, Keyed, List, MAX_DEPTH, MAX_TUPLE_BYTES, Map, Next, Output, OwnedKey, OwnedTuple,
+    PackError, Packed, PerTask, Result, Rewindable, Row, RunError, Severity, SplitState, Spout, SpoutEmission,
+    SpoutOutput, State, States, Stored, TimeDomain, Timer, Timers, Tuple, TwoPhaseSink, Value, Values, event_time,
 };
 pub use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Problem, Problems, TaskId};
 pub use gale_wire::report::{Counts, Metric, TaskReport};

@@ -1,6 +1,6 @@
 //! The bolt that acks by hand.
 
-use crate::{Bolt, Context, Held, Output, Result, Tuple};
+use crate::{Alarm, Bolt, Context, Held, Output, Result, States, Tuple};
 
 /// A bolt that is handed each input to keep, and gives it to [`Output::ack`] or [`Output::fail`] when it chooses.
 ///
@@ -40,12 +40,30 @@ pub trait ManualBolt: Send + 'static {
         Ok(())
     }
 
+    /// Lists the fields that are managed state. Acking by hand still limits the topology to at-least-once.
+    fn state(&mut self, states: &mut States<'_>) {}
+
     /// Takes one tuple. An error fails it, whatever has been done with it.
     fn execute(&mut self, input: Held, out: &mut Output) -> Result;
 
     /// Called once each tick period.
     fn tick(&mut self, out: &mut Output) -> Result {
         Ok(())
+    }
+
+    /// Called when one of its [`Timers`](crate::Timers) is due.
+    fn alarm(&mut self, alarm: &Alarm, out: &mut Output) -> Result {
+        Ok(())
+    }
+
+    /// See [`Bolt::before_checkpoint`].
+    fn before_checkpoint(&mut self, out: &mut Output) -> Result {
+        Ok(())
+    }
+
+    /// See [`Bolt::output_watermark`].
+    fn output_watermark(&self, input: i64) -> i64 {
+        input
     }
 
     /// Called after [`Context::waker`] was woken.
@@ -83,6 +101,22 @@ impl<B: ManualBolt> Bolt for Manual<B> {
 
     fn tick(&mut self, out: &mut Output) -> Result {
         self.0.tick(out)
+    }
+
+    fn state(&mut self, states: &mut States<'_>) {
+        self.0.state(states);
+    }
+
+    fn alarm(&mut self, alarm: &Alarm, out: &mut Output) -> Result {
+        self.0.alarm(alarm, out)
+    }
+
+    fn before_checkpoint(&mut self, out: &mut Output) -> Result {
+        self.0.before_checkpoint(out)
+    }
+
+    fn output_watermark(&self, input: i64) -> i64 {
+        self.0.output_watermark(input)
     }
 
     fn woken(&mut self, out: &mut Output) -> Result {

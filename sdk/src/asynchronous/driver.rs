@@ -18,7 +18,7 @@ use tokio::runtime::Runtime;
 
 use super::call::{Outcome, call};
 use super::{AsyncBolt, Calls, Emit};
-use crate::{Bolt, Context, Error, Held, Output, Result, Tuple};
+use crate::{Alarm, Bolt, Context, Error, Held, Output, Result, States, Tuple};
 
 const MOST_RUNTIME_THREADS: usize = 4;
 
@@ -144,6 +144,22 @@ impl<B: AsyncBolt> Bolt for Driver<B> {
             }
         }
         self.broken.take_if(|_| self.started == 0).map_or(Ok(()), Err)
+    }
+
+    fn state(&mut self, states: &mut States<'_>) {
+        self.bolt.state(states);
+    }
+
+    fn alarm(&mut self, alarm: &Alarm, out: &mut Output) -> Result {
+        self.bolt.alarm(alarm, out)
+    }
+
+    fn before_checkpoint(&mut self, out: &mut Output) -> Result {
+        self.bolt.before_checkpoint(out)
+    }
+
+    fn output_watermark(&self, input: i64) -> i64 {
+        self.bolt.output_watermark(input)
     }
 
     fn cleanup(&mut self) -> Result {

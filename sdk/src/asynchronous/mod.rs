@@ -9,7 +9,7 @@ use gale_dataplane::PackError;
 
 pub(crate) use self::driver::Driver;
 use crate::rows::OwnedRow;
-use crate::{Context, Result, Row, TaskId, Tuple};
+use crate::{Alarm, Context, Output, Result, Row, States, TaskId, Tuple};
 
 /// The most calls that a task may have in flight.
 const MOST_CALLS: usize = 1 << 20;
@@ -54,8 +54,26 @@ pub trait AsyncBolt: 'static {
         Ok(())
     }
 
+    /// Lists managed state, which it keeps in a `RefCell` and never borrows across an `await`.
+    fn state(&self, states: &mut States<'_>) {}
+
     /// Handles one tuple.
     async fn execute(&self, input: &Tuple<'_>, out: &mut AsyncOutput) -> Result;
+
+    /// Called when one of its [`Timers`](crate::Timers) is due.
+    fn alarm(&self, alarm: &Alarm, out: &mut Output) -> Result {
+        Ok(())
+    }
+
+    /// See [`Bolt::before_checkpoint`](crate::Bolt::before_checkpoint).
+    fn before_checkpoint(&self, out: &mut Output) -> Result {
+        Ok(())
+    }
+
+    /// See [`Bolt::output_watermark`](crate::Bolt::output_watermark).
+    fn output_watermark(&self, input: i64) -> i64 {
+        input
+    }
 
     /// Called last, when the topology has finished or been killed. The executor waits for it.
     async fn cleanup(&self) -> Result {

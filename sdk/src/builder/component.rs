@@ -56,7 +56,7 @@ impl<'t, R> Builder<'t, R> {
     }
 
     /// Everything that a component in code declares to validation goes through here.
-    fn describe(self, method: &str, change: impl FnOnce(&mut Description)) -> Self {
+    pub(super) fn describe(self, method: &str, change: impl FnOnce(&mut Description)) -> Self {
         let DraftComponent { id, role, kind, .. } = &mut self.topology.draft.components[self.index];
         match kind {
             Kind::Code(description) => change(description),
@@ -76,7 +76,10 @@ impl<'t, R> Builder<'t, R> {
     /// Declares a named stream and its fields.
     pub fn emits_on(self, stream: &str, fields: impl IntoIterator<Item: Into<String>>) -> Self {
         let stream = Stream { name: stream.to_owned(), fields: names(fields) };
-        self.describe("emits", |description| description.streams.push(stream))
+        self.describe("emits", |description| {
+            description.streams.push(stream);
+            description.traits.repeats_output = false;
+        })
     }
 
     /// Runs it on this many executors, which are threads. The default is 1.
@@ -126,12 +129,6 @@ impl SpoutBuilder<'_> {
     pub fn max_retries(self, retries: u32) -> Self {
         self.set("topology.max.retries", retries)
     }
-
-    /// Promises that a new instance emits all of its input again, so that [stateful](BoltBuilder::stateful) bolts
-    /// can be rebuilt from it.
-    pub fn rewinds(self) -> Self {
-        self.describe("rewinds", |description| description.traits.rewinds = true)
-    }
 }
 
 impl BoltBuilder<'_> {
@@ -141,16 +138,26 @@ impl BoltBuilder<'_> {
     }
 
     /// Says that tuples which agree on these fields must reach the same task. A grouping that would part them is
-    /// then refused.
+    /// then refused. [`Keyed`](crate::Keyed) state says so by itself.
     pub fn keyed_by(self, fields: impl IntoIterator<Item: Into<String>>) -> Self {
         self.describe("keyed_by", |description| description.key = Some(names(fields)))
     }
 
-    /// Says that it keeps results in memory after their inputs are acked, so that a new instance would give wrong
-    /// ones. If every spout [rewinds](SpoutBuilder::rewinds), losing an instance on a cluster starts the topology
-    /// again. Otherwise an error that would rebuild it fails the topology.
-    pub fn stateful(self) -> Self {
-        self.describe("stateful", |description| description.traits.stateful = true)
+    /// Promises that a new instance can take its place between any two tuples, which exactly-once needs: what it
+    /// keeps is only settings, connections and caches. A bolt that has no fields, captures nothing, or lists
+    /// [managed state](Bolt::state) is taken to be so already.
+    pub fn stateless(self) -> Self {
+        let id = self.id().to_owned();
+        if self.topology.manual_bolts.contains(&id) {
+            self.topology.mistakes.push(format!("bolt `{id}` acks by hand, so it cannot be `stateless`"));
+        }
+        self.describe("stateless", |description| description.traits.restorable = true)
+    }
+
+    /// Promises that writing a tuple a second time changes nothing outside. Without it, a bolt that emits nothing
+    /// limits the topology to at-least-once, unless it is a [`TwoPhaseSink`](crate::TwoPhaseSink).
+    pub fn idempotent(self) -> Self {
+        self.describe("idempotent", |description| description.traits.repeats_output = false)
     }
 }
 

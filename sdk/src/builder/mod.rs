@@ -3,7 +3,9 @@
 mod code;
 mod component;
 mod inputs;
+mod promises;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,15 +19,17 @@ pub use self::component::{BoltBuilder, Builder, SpoutBuilder};
 pub use self::inputs::StreamId;
 use crate::asynchronous::{AsyncFnBolt, Driver};
 use crate::manual::Manual;
-use crate::simple::{FnBolt, FnSpout, IterSpout};
+use crate::simple::{FnBolt, FnSpout, IterSpout, KeyedFnBolt};
 use crate::{
-    AsyncBolt, AsyncOutput, Bolt, Calls, ManualBolt, Next, Output, Problems, Result, Row, Spout, SpoutOutput, Tuple,
+    AsyncBolt, AsyncOutput, Bolt, Calls, KeyFields, Keyed, ManualBolt, Next, Output, Problems, Result, Row, Spout,
+    SpoutOutput, Stored, Tuple,
 };
 
 /// A graph of spouts and bolts, as it is being put together.
 ///
 /// A component is given as a function that makes it, such as `Count::default` or `|| Split`. It is called once for
-/// each task, and again when a task is rebuilt after an error. A closure that *is* the component is cloned instead.
+/// each task, again when a task is rebuilt, and once here to see what state it lists, so leave connections to
+/// `open` and `prepare`. A closure that *is* the component is cloned instead.
 ///
 /// Mistakes are reported together when the topology is [run](Self::run), [started](Self::start) or
 /// [checked](Self::check).
@@ -43,13 +47,14 @@ pub struct Topology {
     code: Code,
     /// The mistakes that a draft cannot hold.
     mistakes: Vec<String>,
+    manual_bolts: BTreeSet<String>,
 }
 
 /// Settings.
 impl Topology {
     /// An empty topology. Commands such as `gale status` refer to it by this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { draft: Draft::new(name), code: Code::default(), mistakes: Vec::new() }
+        Self { draft: Draft::new(name), code: Code::default(), mistakes: Vec::new(), manual_bolts: BTreeSet::new() }
     }
 
     /// Sets one of Storm's keys, or one of your own for [`Context::setting`](crate::Context::setting).
@@ -73,8 +78,9 @@ impl Topology {
 impl Topology {
     /// Adds a [`Spout`].
     pub fn spout<S: Spout>(&mut self, id: &str, make: impl Fn() -> S + Send + Sync + 'static) -> SpoutBuilder<'_> {
+        let description = promises::of_spout(&make);
         self.code.spouts.insert(id.to_owned(), Box::new(move || Box::new(make())));
-        self.add_code(id, Role::Spout)
+        self.add_code(id, Role::Spout, description)
     }
 
     /// Adds a spout whose [`next`](Spout::next) is a closure.
@@ -85,14 +91,14 @@ impl Topology {
         self.spout(id, cloning(FnSpout(next)))
     }
 
-    /// Adds a spout that emits each of these rows once, and then ends.
+    /// Adds a spout that emits each of these rows once, and then ends. It can rewind.
     ///
     /// Every task walks a clone and emits its own share of it, so clones must give the same rows.
     pub fn spout_iter<I>(&mut self, id: &str, rows: I) -> SpoutBuilder<'_>
     where
         I: IntoIterator<Item: Row, IntoIter: Clone + Send + 'static>,
     {
-        self.spout(id, cloning(IterSpout::new(rows.into_iter()))).rewinds()
+        self.spout(id, cloning(IterSpout::new(rows.into_iter())))
     }
 
     /// Adds a built-in spout, with the `type` and `options` that it has in a topology file.
@@ -105,8 +111,9 @@ impl Topology {
 impl Topology {
     /// Adds a [`Bolt`], which anchors and acks by itself.
     pub fn bolt<B: Bolt>(&mut self, id: &str, make: impl Fn() -> B + Send + Sync + 'static) -> BoltBuilder<'_> {
+        let description = promises::of_bolt(&make);
         self.code.bolts.insert(id.to_owned(), Box::new(move || Box::new(make())));
-        self.add_code(id, Role::Bolt)
+        self.add_code(id, Role::Bolt, description)
     }
 
     /// Adds a bolt whose [`execute`](Bolt::execute) is a closure. Each task has its own clone of what it captures.
@@ -117,13 +124,43 @@ impl Topology {
         self.bolt(id, cloning(FnBolt(execute)))
     }
 
+    /// Adds a bolt whose closure also gets the value for the tuple's key, which is [`Keyed`] state named `state`.
+    ///
+    /// ```
+    /// let mut test = gale::testing::BoltTest::new(["user", "amount"], |topology| {
+    ///     let totals = topology.keyed_bolt_fn("totals", ["user"], |total: &mut i64, input, out| {
+    ///         *total += input.int("amount")?;
+    ///         out.emit((input.text("user")?, *total));
+    ///         Ok(())
+    ///     });
+    ///     totals.emits(["user", "total"])
+    /// })?;
+    /// test.feed(("ann", 2));
+    /// test.feed(("ann", 3));
+    /// assert_eq!(test.emitted(), gale::json!([["ann", 2], ["ann", 5]]));
+    /// # Ok::<(), gale::Error>(())
+    /// ```
+    pub fn keyed_bolt_fn<V, F>(&mut self, id: &str, key: impl Into<KeyFields>, execute: F) -> BoltBuilder<'_>
+    where
+        V: Stored + Default,
+        F: Fn(&mut V, &Tuple<'_>, &mut Output) -> Result + Clone + Send + 'static,
+    {
+        let parts = cloning((key.into(), execute));
+        self.bolt(id, move || {
+            let (key, execute) = parts();
+            KeyedFnBolt { values: Keyed::by(key), execute }
+        })
+    }
+
     /// Adds a [`ManualBolt`], which acks by hand.
     pub fn manual_bolt<B, F>(&mut self, id: &str, make: F) -> BoltBuilder<'_>
     where
         B: ManualBolt,
         F: Fn() -> B + Send + Sync + 'static,
     {
+        self.manual_bolts.insert(id.to_owned());
         self.bolt(id, move || Manual(make()))
+            .describe("manual_bolt", |description| description.traits.restorable = false)
     }
 
     /// Adds an [`AsyncBolt`], of which each task has many `calls` in flight.
@@ -171,9 +208,13 @@ impl Topology {
         Arc::new(self.code)
     }
 
-    /// A component in code starts by promising nothing. Its [`Builder`] adds to the description.
-    fn add_code<R>(&mut self, id: &str, role: Role) -> Builder<'_, R> {
-        Builder::add(self, DraftComponent::new(id, role, Kind::Code(Description::default())))
+    /// Its [`Builder`] adds to the description.
+    fn add_code<R>(&mut self, id: &str, role: Role, description: Result<Description>) -> Builder<'_, R> {
+        let description = description.unwrap_or_else(|error| {
+            self.mistakes.push(format!("{role} `{id}` cannot be made: {error}"));
+            Description::default()
+        });
+        Builder::add(self, DraftComponent::new(id, role, Kind::Code(description)))
     }
 
     fn add_builtin<R>(&mut self, id: &str, role: Role, type_name: &str, options: Json) -> Builder<'_, R> {

@@ -21,7 +21,7 @@ impl Topology {
             kept.keep(input);
             Ok(())
         });
-        collector.global_grouping(from);
+        collector.stateless().idempotent().global_grouping(from);
         collected
     }
 }
