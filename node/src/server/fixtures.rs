@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gale_components::Builtins;
 use gale_raft::state::{ClusterState, Command, Member, Origin, Outcome, Spec, Submission};
-use gale_topology::{CheckOptions, check_file};
+use gale_topology::{CheckOptions, Component, Traits, check_file};
 use gale_wire::worker::WorkerId;
 
 /// A state with these members.
@@ -17,13 +17,25 @@ pub fn cluster(names: &[&str]) -> ClusterState {
     state
 }
 
-/// A spout with tasks 1 to 3, read by a bolt that keeps no state, so that losing a worker starts no new attempt.
+/// A spout with tasks 1 to 3 and a bolt. It takes no checkpoints, so losing a worker starts no new attempt.
 pub fn submission(name: &str, workers: u32) -> Submission {
+    submission_with(name, workers, |component| component.traits = Traits::default())
+}
+
+/// The same, with checkpoints.
+pub fn stateful_submission(name: &str, workers: u32) -> Submission {
+    submission_with(name, workers, |component| component.traits.stateful = true)
+}
+
+/// The same, with each component changed.
+pub fn submission_with(name: &str, workers: u32, change: impl Fn(&mut Component)) -> Submission {
     let text = format!(
         "{{ name: {name}, config: {{ topology.workers: {workers} }}, spouts: [{{ id: a, type: generator, parallelism: 3 }}],
             bolts: [{{ id: b, type: print }}], streams: [{{ from: a, to: b, grouping: {{ type: SHUFFLE }} }}] }}"
     );
-    let spec = Spec::new(&check_file(&text, &CheckOptions::default(), &Builtins).unwrap().topology).unwrap();
+    let mut topology = check_file(&text, &CheckOptions::default(), &Builtins).unwrap().topology;
+    topology.components.iter_mut().for_each(change);
+    let spec = Spec::new(&topology).unwrap();
     let (sites, notes) = Default::default();
     Submission { request: name.to_owned(), spec, resources: None, binary: None, sites, notes, at_millis: 0 }
 }

@@ -1,7 +1,7 @@
 //! Stories of a supervisor, with events and the clock in the test's hands.
 
-use gale_raft::state::ClusterState;
-use gale_topology::{Placement, WorkerSlot};
+use gale_raft::state::{ClusterState, Facts, Piece, Share};
+use gale_topology::{Component, Placement, WorkerSlot};
 
 use super::reconciler::{FIRST_PAUSE, GRACE, START_LIMIT, STEADY};
 use super::*;
@@ -84,6 +84,32 @@ fn a_crashed_worker_restarts_at_once_then_ever_later_until_it_runs_steadily() {
     story.now += STEADY;
     story.crash(worker);
     assert_eq!(story.launch().incarnation, 6);
+}
+
+#[test]
+fn a_worker_that_has_seen_a_new_checkpoint_restarts_at_once() {
+    let (mut story, mut worker) = Story::running();
+    for number in 1..=3 {
+        story.next();
+        let (facts, piece) = (Facts { number, ..Default::default() }, Piece { hash: [0; 32], size: 0 });
+        let (topology, shares) = (story.id.clone(), vec![Share { piece, full: true }]);
+        story.state.apply(Command::Checkpoint { topology, attempt: 1, epoch: worker.incarnation, facts, shares });
+        story.next();
+        story.crash(worker);
+        worker = story.launch();
+        fixtures::listen(&mut story.state, &worker);
+    }
+}
+
+#[test]
+fn a_worker_gets_its_declared_memory_only_if_all_of_its_executors_declare_some() {
+    for (bolt, mebibytes) in [(50.0, 3 * 100 + 50 + 256), (0.0, 8000)] {
+        let mut story = Story::assigned();
+        let declare = |component: &mut Component| component.memory = if component.id == "b" { bolt } else { 100.0 };
+        story.id = fixtures::submit(&mut story.state, fixtures::submission_with("sized", 1, declare));
+        story.assign("here");
+        assert_eq!(launch::memory_limit(&story.state.topologies[&story.id], 0, 10_000.0), mebibytes << 20);
+    }
 }
 
 #[test]

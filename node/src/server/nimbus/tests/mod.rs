@@ -1,13 +1,14 @@
 //! Stories of a leader, with heartbeats and the clock in the test's hands.
 
+mod checkpoints;
+
 use std::collections::BTreeMap;
 
-use gale_raft::state::{Status, TopologyRecord};
-use gale_wire::report::{Counts, Phase, TaskError, TaskReport, WorkerReport};
+use gale_raft::state::{Status, Submission, TopologyRecord};
+use gale_wire::report::{Counts, Phase, TaskReport, WorkerReport};
 use gale_wire::worker::WorkerId;
 
 use super::reconciler::WORKER_SILENCE;
-use super::verdict::SAME_CAUSE_LIMIT;
 use super::*;
 use crate::server::fixtures;
 use crate::server::heartbeat::Relayed;
@@ -30,8 +31,12 @@ struct Story {
 
 impl Story {
     fn submitted(nodes: &[&'static str], slots: u32) -> Self {
+        Self::of(fixtures::submission("words", 3), nodes, slots)
+    }
+
+    fn of(submission: Submission, nodes: &[&'static str], slots: u32) -> Self {
         let mut state = fixtures::cluster(&NODES);
-        let id = fixtures::submit(&mut state, fixtures::submission("words", 3));
+        let id = fixtures::submit(&mut state, submission);
         Self {
             state,
             nimbus: Nimbus::default(),
@@ -45,12 +50,15 @@ impl Story {
 
     /// Worker `i` runs on node `ni`.
     fn running() -> Self {
-        let mut story = Self::submitted(&NODES, 4);
-        story.pass(SILENCE);
-        assert_eq!(story.places(), NODES);
-        (0..3).for_each(|index| story.start(index));
-        story.pass(STEP);
-        story
+        Self::submitted(&NODES, 4).started()
+    }
+
+    fn started(mut self) -> Self {
+        self.pass(SILENCE);
+        assert_eq!(self.places(), NODES);
+        (0..3).for_each(|index| self.start(index));
+        self.pass(STEP);
+        self
     }
 
     fn start(&mut self, index: u32) {
@@ -218,25 +226,6 @@ fn it_finishes_when_all_have_ended_in_one_epoch_with_figures_from_every_incarnat
     story.pass(STEP);
     assert_eq!(story.record().status, Status::Finished);
     assert_eq!(story.record().figures.as_ref().unwrap().tasks[&1].counts.emitted, 12);
-}
-
-#[test]
-fn a_rollback_resets_the_figures_keeps_the_errors_and_fails_when_it_keeps_happening() {
-    let mut story = Story::running();
-    story.report(1).tasks[0].counts.emitted = 5;
-    story.report(1).tasks[0].errors.push(TaskError { at_millis: 1, message: "boom".into() });
-    story.report(1).phase = Phase::NeedsRollback { cause: "b panicked".into() };
-    story.pass(STEP * 4);
-    let figures = story.ledger().figures(story.record());
-    assert_eq!((story.record().attempt, figures.tasks.len()), (2, 0));
-    assert_eq!(figures.errors[&2].iter().map(|placed| &placed.node).collect::<Vec<_>>(), ["n1"]);
-
-    for attempt in 2..=SAME_CAUSE_LIMIT as u64 {
-        assert_eq!((&story.record().status, story.record().attempt), (&Status::Active, attempt));
-        story.report(1).attempt = attempt;
-        story.pass(STEP);
-    }
-    assert!(matches!(&story.record().status, Status::Failed { cause } if cause.ends_with("b panicked")));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Commands in, state compared.
 
+mod checkpoints;
+
 use std::time::Duration;
 
 use gale_topology::{Component, Placement, Role, Topology, Traits, WorkerSlot};
@@ -84,7 +86,9 @@ fn after(commands: impl IntoIterator<Item = Command>) -> ClusterState {
 #[test]
 fn a_command_applied_twice_changes_nothing_more_and_every_state_can_be_stored() {
     let roll_back = Command::RollBack { topology: ID.into(), attempt: 1, cause: "boom".into() };
-    let rest = [roll_back, vacate(0, 1), start(0, "a"), listening(0, 3), finish(3, 5), kill()];
+    let want = Command::WantCheckpoint { topology: ID.into(), number: 2 };
+    let saved = checkpoints::checkpoint(1, [true; 2]);
+    let rest = [want, saved, roll_back, vacate(0, 1), start(0, "a"), listening(0, 3), finish(3, 5), kill()];
     let mut state = ClusterState::default();
     for command in opening(true).into_iter().chain(rest) {
         let (before, command) = (state.clone(), frame::decode::<Command>(&frame::encode(&command).unwrap()).unwrap());
