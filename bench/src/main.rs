@@ -1,6 +1,7 @@
 //! Word count in Gale, in timely dataflow and in a plain loop: the same input, interleaved, every result checked.
 
 mod cluster;
+mod drpc;
 mod peers;
 mod rows;
 mod table;
@@ -47,6 +48,8 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Child {
+    /// Measures the round trip of a DRPC call instead.
+    Drpc,
     #[command(hide = true)]
     Peer(peers::Part),
 }
@@ -54,6 +57,7 @@ enum Child {
 fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.child {
+        Some(Child::Drpc) => drpc::run(),
         Some(Child::Peer(part)) => peers::play(part),
         None => compare(&options),
     };

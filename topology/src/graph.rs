@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
-use petgraph::visit::{DfsEvent, depth_first_search};
+use petgraph::visit::{Dfs, DfsEvent, Reversed, Walker, depth_first_search};
 
-use crate::{Role, Topology};
+use crate::{Component, Role, Topology};
 
 impl Topology {
     /// The `(from, to)` ids of the subscriptions that close a cycle, in a depth-first walk from the spouts.
     /// Without them the graph has no cycle.
     pub fn back_edges(&self) -> BTreeSet<(String, String)> {
         let mut back_edges = BTreeSet::new();
-        self.walk(|event| {
-            if let DfsEvent::BackEdge(from, to) = event {
-                back_edges.insert((from.to_owned(), to.to_owned()));
-            }
-        });
+        self.walk(
+            |_| true,
+            |event| {
+                if let DfsEvent::BackEdge(from, to) = event {
+                    back_edges.insert((from.to_owned(), to.to_owned()));
+                }
+            },
+        );
         back_edges
     }
 
@@ -31,10 +34,10 @@ impl Topology {
         loops.into_iter().map(|ids| ids.into_iter().map(str::to_owned).collect()).collect()
     }
 
-    /// The ids of the spouts and of every bolt that a tuple of theirs can reach.
-    pub(crate) fn reachable(&self) -> BTreeSet<&str> {
+    /// The ids of some spouts and of every bolt that a tuple of theirs can reach.
+    pub(crate) fn reachable_from(&self, chosen: fn(&Component) -> bool) -> BTreeSet<&str> {
         let mut reached = BTreeSet::new();
-        self.walk(|event| {
+        self.walk(chosen, |event| {
             if let DfsEvent::Discover(id, _) = event {
                 reached.insert(id);
             }
@@ -42,8 +45,14 @@ impl Topology {
         reached
     }
 
-    fn walk<'a>(&'a self, visit: impl FnMut(DfsEvent<&'a str>)) {
-        let spouts = self.components.iter().filter(|component| component.role == Role::Spout);
+    /// The ids of the components whose tuples can reach this one, and its own.
+    pub(crate) fn upstream_of<'a>(&'a self, id: &'a str) -> BTreeSet<&'a str> {
+        let graph = self.graph();
+        Dfs::new(Reversed(&graph), id).iter(Reversed(&graph)).collect()
+    }
+
+    fn walk<'a>(&'a self, chosen: fn(&Component) -> bool, visit: impl FnMut(DfsEvent<&'a str>)) {
+        let spouts = self.components.iter().filter(|component| component.role == Role::Spout && chosen(component));
         depth_first_search(&self.graph(), spouts.map(|spout| spout.id.as_str()), visit);
     }
 

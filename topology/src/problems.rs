@@ -62,13 +62,7 @@ impl Findings {
     pub fn unknown<'a>(&mut self, source: &Source, start: &str, name: &str, known: impl IntoIterator<Item = &'a str>) {
         // Looking for the nearest name is the slow part of refusing a file that is all mistakes.
         if self.count() < limits::PROBLEMS {
-            let known: Vec<&str> = known.into_iter().collect();
-            let advice = match nearest(name, &known) {
-                Some(near) => format!("; did you mean {}?", quoted(near)),
-                None if known.is_empty() => "; there are none".to_owned(),
-                None => format!("; choose from {}", listed(known)),
-            };
-            self.refuse(source, format!("{start} {}{advice}", quoted(name)));
+            self.refuse(source, unknown(start, name, known));
         }
     }
 
@@ -83,6 +77,17 @@ impl Findings {
         problems.dedup();
         if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
     }
+}
+
+/// Says `{start} {name}`, followed by the nearest of `known` or else a list of them.
+pub fn unknown<'a>(start: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let advice = match nearest(name, &known) {
+        Some(near) => format!("; did you mean {}?", quoted(near)),
+        None if known.is_empty() => "; there are none".to_owned(),
+        None => format!("; choose from {}", listed(known)),
+    };
+    format!("{start} {}{advice}", quoted(name))
 }
 
 /// The known name that `name` is most likely a misspelling of.

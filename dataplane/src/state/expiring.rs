@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use gale_wire::request::{Reading, Refusal, Select};
 use serde::{Deserialize, Serialize};
 
+use super::query::Queryable;
 use super::{AsKey, Cut, Hollow, KeyFields, Keyed, Kind, Legacy, Managed, Movable, State, Stored};
 use crate::{OwnedKey, Result};
 
@@ -81,11 +83,21 @@ impl<V: Stored> Hollow for Expiring<V> {
     }
 }
 
+impl<V: Stored> Queryable for Expiring<V> {
+    fn query(&self, select: &Select) -> Result<Reading, Refusal> {
+        self.keyed.select(select, |Dated(changed, value)| (*changed > self.horizon()).then_some(value))
+    }
+}
+
 impl<V: Stored> Managed for Expiring<V> {
     super::delegate_to_keyed!(keyed);
 
     fn restore(&mut self, legacy: &Legacy<'_>) -> Result {
         self.keyed.restore(legacy)
+    }
+
+    fn queryable(&self) -> Option<&dyn Queryable> {
+        Some(self)
     }
 
     fn tend(&mut self, now: i64) {

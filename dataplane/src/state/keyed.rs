@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::key_fields::Ownership;
+use super::query::Queryable;
 use super::table::{Journal, REMOVED, Table};
 use super::{AsKey, Cut, Hollow, KeyFields, Kind, Legacy, Managed, Movable, State, Stored, codec};
 use crate::tuple::{Key, take_encoded};
@@ -292,6 +293,10 @@ impl<V: Stored> Managed for Keyed<V> {
 
     fn has_changed(&self) -> bool {
         self.tables.changes() > 0 || !self.tables.journal.removals.is_empty() || self.tables.journal.overflowed
+    }
+
+    fn queryable(&self) -> Option<&dyn Queryable> {
+        Some(self)
     }
 
     fn memory(&self) -> usize {

@@ -5,6 +5,7 @@ mod expiring;
 mod key_fields;
 mod keyed;
 mod per_task;
+pub(crate) mod query;
 mod rewind;
 mod table;
 #[cfg(test)]
@@ -192,6 +193,11 @@ pub(crate) trait Managed {
     fn tend(&mut self, now: i64) {}
 
     fn timers(&mut self) -> Option<&mut Timers> {
+        None
+    }
+
+    /// Its entries, if queries can read them.
+    fn queryable(&self) -> Option<&dyn query::Queryable> {
         None
     }
 

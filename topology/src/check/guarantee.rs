@@ -10,10 +10,14 @@ use crate::{Component, Draft, ERRORS_STREAM, Guarantee, Recovery, Role, Topology
 pub(super) fn decide(topology: &mut Topology, draft: &Draft, findings: &mut Findings) {
     let asked = topology.config.get(GUARANTEE).and_then(Value::as_str);
     let ackers = topology.config.get(ACKERS).and_then(Value::as_u64);
+    let only_calls = topology.beyond_calls().is_empty();
     let mut refuse = |cause| findings.refuse(draft.source.at("config").at(GUARANTEE), cause);
     let (recovery, guarantee, limit) = match (asked, ackers) {
         (None | Some("at-most-once"), Some(0)) | (Some("at-most-once"), None) => {
             (Recovery::None, Guarantee::AtMostOnce, None)
+        }
+        (None | Some("exactly-once"), _) | (Some("at-least-once"), None | Some(1..)) if only_calls => {
+            (Recovery::None, Guarantee::AtMostOnce, Some("its only input is calls, which are never repeated".into()))
         }
         (Some("at-least-once"), None | Some(1..)) => (Recovery::Replay, Guarantee::AtLeastOnce, None),
         (None | Some("exactly-once"), _) => match (needs_replay(topology), repeats_output(topology)) {
@@ -26,15 +30,21 @@ pub(super) fn decide(topology: &mut Topology, draft: &Draft, findings: &mut Find
             return refuse(format!("`{GUARANTEE}: {asked}` contradicts `{ACKERS}: {ackers}`; remove one of them"));
         }
     };
-    if let (Some("exactly-once"), Some(limit)) = (asked, &limit) {
-        refuse(format!("`{GUARANTEE}: exactly-once` is more than the components offer: {limit}"));
+    if let (Some(asked), Some(limit)) = (asked, &limit) {
+        refuse(format!("`{GUARANTEE}: {asked}` is more than the components offer: {limit}"));
     }
     (topology.recovery, topology.guarantee, topology.limited_by) = (recovery, guarantee, limit);
 }
 
+/// The components that the guarantee is about. It says nothing of calls, so those that see only calls do not count.
+fn covered(topology: &Topology) -> impl Iterator<Item = &Component> {
+    let ids = topology.beyond_calls();
+    topology.components.iter().filter(move |component| ids.contains(component.id.as_str()))
+}
+
 /// Why single tuples must be tracked, if they must.
 fn needs_replay(topology: &Topology) -> Option<String> {
-    let limit = topology.components.iter().find_map(|component| {
+    let limit = covered(topology).find_map(|component| {
         let reason = match component.role {
             Role::Spout if !component.traits.rewinds => "cannot rewind",
             Role::Spout if limits_retries(topology, component) => "has a retry limit",
@@ -47,7 +57,7 @@ fn needs_replay(topology: &Topology) -> Option<String> {
 }
 
 fn repeats_output(topology: &Topology) -> Option<String> {
-    let sink = topology.components.iter().find(|component| component.traits.repeats_output)?;
+    let sink = covered(topology).find(|component| component.traits.repeats_output)?;
     Some(format!("bolt `{}` is neither transactional nor idempotent; state before it is exact", sink.id))
 }
 

@@ -8,8 +8,8 @@ use axum::response::{Html, IntoResponse, Response};
 use gale_wire::api::TopologyPage;
 
 use super::error::{ApiError, no_route};
-use crate::server::{Node, requests};
 use crate::server::views::{self, Overview, Query};
+use crate::server::{Node, requests};
 
 pub async fn cluster(State(node): State<Arc<Node>>) -> Result<Html<String>, ApiError> {
     let Overview { cluster, nimbuses, supervisors, topologies } = views::get(&node, Query::Overview).await?;

@@ -60,7 +60,10 @@ async fn state(
     let record = state.find(&id).ok_or_else(|| Refusal::Missing(unknown("there is no topology", &id, names)))?;
     if !record.status.wants_workers() {
         let name = &record.topology().name;
-        return Err(ApiError(StatusCode::CONFLICT, format!("{name} has ended, and only a running topology is queried")));
+        return Err(ApiError(
+            StatusCode::CONFLICT,
+            format!("{name} has ended, and only a running topology is queried"),
+        ));
     }
     Ok(Json(requests::query(&node, record, &query).await?))
 }
@@ -110,7 +113,9 @@ async fn call_by_path(
     let state = state_where(&node, is_served).await?;
     let Some((record, spout)) = state.serving(&function) else {
         let functions = state.topologies.values().flat_map(|record| record.topology().functions());
-        return Err(Refusal::Missing(unknown("there is no function", &function, functions.map(|(name, _)| name))).into());
+        return Err(
+            Refusal::Missing(unknown("there is no function", &function, functions.map(|(name, _)| name))).into()
+        );
     };
     // A call is a tuple like any other, so even a GET may change something.
     if access != Access::Admin && !spout.calls_only_read() {

@@ -40,7 +40,9 @@ impl Connections {
     ) -> Result<T, TlsError> {
         let mut stream = match self.reuse(worker) {
             Some(stream) => stream,
-            None => self.endpoint.connect(address, &Identity::Worker { topology: worker.topology.clone() }).await?.into(),
+            None => {
+                self.endpoint.connect(address, &Identity::Worker { topology: worker.topology.clone() }).await?.into()
+            }
         };
         frame::write(&mut stream, request).await?;
         let answer = frame::read(&mut stream).await?;

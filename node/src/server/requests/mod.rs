@@ -94,7 +94,8 @@ async fn read(node: &Node, record: &TopologyRecord, query: &Query) -> Result<(St
     let Some(bolt) = bolts().find(|bolt| bolt.id == query.component) else {
         return Err(Refusal::Missing(unknown("there is no bolt", &query.component, bolts().map(|bolt| &*bolt.id))));
     };
-    let workers: Vec<_> = workers_of(record, &bolt.id).into_iter().collect::<Option<_>>().ok_or_else(Refusal::restarting)?;
+    let workers: Vec<_> =
+        workers_of(record, &bolt.id).into_iter().collect::<Option<_>>().ok_or_else(Refusal::restarting)?;
     let request = Request::State(query.clone());
     let answers = try_join_all(workers.iter().map(|worker| ask(node, worker, &request, &node.requests.queries)));
     let slow = |_| Refusal::TimedOut(format!("a task of `{}` has not answered within {QUERY_LIMIT:?}", bolt.id));
