@@ -9,14 +9,18 @@ use std::time::Duration;
 
 use gale_topology::{TaskId, Topology};
 use gale_wire::report::{Phase, TaskReport};
+use parking_lot::Mutex;
 
-use crate::Factory;
 use crate::control::{Control, Halt};
 use crate::task::executor::Executor;
+use crate::task::keep::Keep;
 use crate::task::monitor::Monitor;
+use crate::{Factory, memory};
 
 /// How long components get to return from a callback and clean up.
 const HALT_GRACE: Duration = Duration::from_secs(3);
+/// The worker's memory is measured once in this many pulses.
+const PULSES_FOR_MEMORY: u32 = 10;
 /// As much as a main thread has: components are ordinary code.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -35,6 +39,23 @@ pub enum RunError {
     /// The system refused a thread or a signal handler.
     #[error("the topology's threads cannot be started: {0}")]
     Threads(#[from] std::io::Error),
+    /// The folder for its checkpoints cannot be used.
+    #[error("the state at {} cannot be used: {cause}", path.display())]
+    StateFolder {
+        /// The folder, or a file in it.
+        path: PathBuf,
+        /// What is wrong.
+        cause: String,
+    },
+    /// Its checkpoint cannot be read.
+    #[error(transparent)]
+    Blob(#[from] crate::BlobError),
+    /// Its checkpoint has state for a component that it does not have.
+    #[error("the checkpoint has state for `{0}`, which is not in this topology; keep that id, or start afresh")]
+    OrphanedState(String),
+    /// A component was still in a callback when the next attempt had to start.
+    #[error("a component did not return in time for the next attempt")]
+    Stuck,
     /// The placement and the topology disagree.
     #[error("the placement does not match the topology's tasks")]
     Placement,
@@ -49,6 +70,7 @@ pub enum RunError {
 }
 
 /// One attempt at a topology, as all of its tasks see it.
+#[derive(Clone)]
 pub(crate) struct Job {
     pub id: String,
     pub topology: Topology,
@@ -56,16 +78,25 @@ pub(crate) struct Job {
     pub factory: Arc<dyn Factory>,
     pub files: PathBuf,
     pub cache: PathBuf,
+    pub memory_limit: Option<u64>,
+    pub is_stepped: bool,
+    pub keep: Arc<Mutex<Keep>>,
 }
 
 impl Job {
+    pub fn uses_event_time(&self) -> bool {
+        self.topology.components.iter().any(|component| component.traits.event_time)
+    }
+
     pub fn tasks_of(&self, component: &str) -> Range<TaskId> {
         self.topology.task_ranges().find(|(candidate, _)| candidate.id == component).map_or(0..0, |(_, tasks)| tasks)
     }
 }
 
 /// Reads a worker's state from outside its threads.
+#[derive(Clone)]
 pub(crate) struct Gauges {
+    pub job: Arc<Job>,
     pub control: Arc<Control>,
     pub monitors: Vec<Arc<Monitor>>,
 }
@@ -81,6 +112,11 @@ impl Gauges {
             (None, None) if orders.linked => Phase::Running,
             (None, None) => Phase::Starting,
         }
+    }
+
+    /// The latest checkpoint whose output every task has committed.
+    pub fn committed(&self) -> u64 {
+        self.monitors.iter().map(|monitor| monitor.committed()).min().unwrap_or(0)
     }
 
     pub fn tasks(&self) -> Vec<TaskReport> {
@@ -113,13 +149,8 @@ impl Engine {
                 drop(alive);
             })?;
         }
-        let control = Arc::clone(&engine.gauges.control);
-        std::thread::Builder::new().name("pulse".into()).spawn(move || {
-            while control.orders().halt.is_none() {
-                std::thread::sleep(Control::PULSE);
-                control.pulse.fetch_add(1, Relaxed);
-            }
-        })?;
+        let gauges = engine.gauges.clone();
+        std::thread::Builder::new().name("pulse".into()).spawn(move || beat(&gauges))?;
         Ok(engine)
     }
 
@@ -133,5 +164,17 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.gauges.control.order(|orders| orders.halt = orders.halt.or(Some(Halt::Abandon)));
+    }
+}
+
+fn beat(gauges: &Gauges) {
+    let control = &gauges.control;
+    for beats in (0..PULSES_FOR_MEMORY).cycle().take_while(|_| control.orders().halt.is_none()) {
+        control.pulse.fetch_add(1, Relaxed);
+        control.poll_checkpoint();
+        if let Some(limit) = gauges.job.memory_limit.filter(|_| beats + 1 == PULSES_FOR_MEMORY) {
+            memory::check(gauges, limit);
+        }
+        std::thread::sleep(Control::PULSE);
     }
 }

@@ -2,12 +2,15 @@
 
 mod ack;
 mod api;
+mod checkpoint;
 mod control;
 mod engine;
 mod flow;
 mod link;
 mod local;
 mod logging;
+mod memory;
+mod solo;
 mod state;
 mod stepper;
 mod task;
@@ -25,6 +28,7 @@ pub use api::metrics::{Counter, Gauge, Timer};
 pub use api::output::{Emission, Output};
 pub use api::spout::{AckListener, Next, Spout};
 pub use api::spout_output::{SpoutEmission, SpoutOutput};
+pub use checkpoint::blob::BlobError;
 pub use engine::RunError;
 pub use flow::batch::MAX_TUPLE_BYTES;
 pub use flow::route::CustomGrouping;

@@ -2,20 +2,23 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use gale_topology::Topology;
 use gale_wire::report::{Phase, TaskReport};
 use gale_wire::worker::Mode;
 use parking_lot::Mutex;
 
-use crate::control::Clock;
+use crate::Factory;
+use crate::control::{Clock, Halt};
 use crate::engine::{Gauges, RunError};
+use crate::solo::Solo;
 use crate::task::executor::Executor;
-use crate::{Factory, local};
 
-/// The real tasks, lanes and trees of a topology, stepped in turn. Nothing happens between calls.
+/// The real tasks, lanes, trees and checkpoints of a topology, stepped in turn. Nothing happens between calls.
 pub struct Stepper {
+    solo: Solo,
+    clock: Arc<Mutex<(Instant, Duration)>>,
     executors: Vec<Executor>,
     gauges: Gauges,
     /// When some task next needs a step.
@@ -23,11 +26,15 @@ pub struct Stepper {
 }
 
 impl Stepper {
-    /// Wires the topology as one worker. Relative paths start at `files`.
+    /// Wires the topology as one worker. Relative paths start at `files`. Its wall clock starts at the last
+    /// midnight, UTC.
     pub fn new(topology: Topology, factory: Arc<dyn Factory>, files: PathBuf) -> Result<Self, RunError> {
-        let (executors, gauges) =
-            local::wire_whole(topology, factory, files, Clock::Stepped(Mutex::new(Instant::now())))?;
-        Ok(Self { executors, gauges, next_duty: None })
+        const DAY: u64 = 86_400;
+        let midnight = Duration::from_secs(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / DAY * DAY);
+        let clock = Arc::new(Mutex::new((Instant::now(), midnight)));
+        let mut solo = Solo::new(topology, factory, files, None, Clock::Stepped(Arc::clone(&clock)))?;
+        let (executors, gauges) = solo.start_attempt(Mode::Active)?;
+        Ok(Self { solo, clock, executors, gauges, next_duty: None })
     }
 
     /// Steps every task once, and says whether there may be more to do without time passing.
@@ -35,7 +42,12 @@ impl Stepper {
         let rings = |executors: &[Executor]| executors.iter().map(|executor| executor.bell.rings()).sum::<u64>();
         let before = rings(&self.executors);
         let worked = self.executors.iter_mut().fold(false, |worked, executor| executor.step() | worked);
-        self.next_duty = self.executors.iter_mut().filter_map(Executor::rest).min();
+        let next_duty = self.executors.iter_mut().filter_map(Executor::rest).min();
+        if self.solo.tend(&self.gauges) {
+            self.roll_back();
+            return true;
+        }
+        self.next_duty = next_duty.into_iter().chain(self.gauges.control.poll_checkpoint()).min();
         worked || rings(&self.executors) != before || self.next_duty.is_some_and(|due| due <= self.gauges.control.now())
     }
 
@@ -44,15 +56,31 @@ impl Stepper {
         while self.step() {}
     }
 
-    /// Moves the clock, stopping at each tick, replay and time-out on the way.
+    /// Moves the clock, stopping at each tick, timer, checkpoint, replay and time-out on the way.
     pub fn advance(&mut self, by: Duration) {
-        let control = Arc::clone(&self.gauges.control);
-        let Clock::Stepped(clock) = &control.clock else { return };
-        let end = control.now() + by;
+        let end = self.gauges.control.now() + by;
         self.settle();
-        while control.now() < end {
-            *clock.lock() = self.next_duty.map_or(end, |due| due.min(end));
+        while self.gauges.control.now() < end {
+            let mut clock = self.clock.lock();
+            let step = self.next_duty.map_or(end, |due| due.min(end)) - clock.0;
+            *clock = (clock.0 + step, clock.1 + step);
+            drop(clock);
             self.settle();
+        }
+    }
+
+    /// Begins a checkpoint without waiting for its time. Further steps complete it.
+    pub fn checkpoint(&mut self) {
+        let control = &self.gauges.control;
+        control.want_checkpoint(control.orders().cut.checkpoint + 1);
+    }
+
+    /// Returns every task to the last complete checkpoint, as the loss of a worker does.
+    pub fn roll_back(&mut self) {
+        std::mem::take(&mut self.executors).into_iter().for_each(|executor| executor.halt(Halt::RollBack));
+        match self.solo.start_attempt(self.gauges.control.orders().mode) {
+            Ok(attempt) => (self.executors, self.gauges) = attempt,
+            Err(error) => self.gauges.control.fail(error.to_string()),
         }
     }
 

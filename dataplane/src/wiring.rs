@@ -7,8 +7,10 @@ use gale_topology::{Component, Placement, Role, Settings, TaskId};
 
 use crate::ack::post::{AckBuffer, Directory, Mailbox};
 use crate::api::context::Seat;
-use crate::control::{Clock, Control};
-use crate::engine::{Job, RunError};
+use crate::checkpoint::restored::Restored;
+use crate::checkpoint::schedule::Schedule;
+use crate::control::{Clock, Control, ControlSetup};
+use crate::engine::{Gauges, Job, RunError};
 use crate::flow::bell::{Bell, Port, ReadySet};
 use crate::flow::inbox::{InLane, Inbox};
 use crate::flow::lane::{DEPTH, lane};
@@ -19,7 +21,9 @@ use crate::flow::sender::{Course, Sender};
 use crate::link::LinkEnds;
 use crate::task::bolt::BoltTask;
 use crate::task::executor::Executor;
+use crate::task::life::Life;
 use crate::task::monitor::Monitor;
+use crate::task::saver::Saver;
 use crate::task::source::Source;
 use crate::task::spout::SpoutTask;
 use crate::task::{Task, WakeFlag};
@@ -27,9 +31,8 @@ use crate::{Context, Input, Output};
 
 /// One worker's share of a topology, ready to run.
 pub(crate) struct Wired {
-    pub control: Arc<Control>,
+    pub gauges: Gauges,
     pub executors: Vec<Executor>,
-    pub monitors: Vec<Arc<Monitor>>,
     /// By the other worker's index.
     pub links: BTreeMap<usize, LinkEnds>,
 }
@@ -51,22 +54,29 @@ struct TaskEnds {
 
 struct Wiring<'a> {
     job: &'a Arc<Job>,
+    restored: &'a Restored,
     me: usize,
     worker_of: BTreeMap<TaskId, usize>,
     seats: BTreeMap<&'a str, Arc<Seat>>,
     loops: Vec<Vec<String>>,
 }
 
-pub(crate) fn wire(
-    job: &Arc<Job>,
-    placement: &Placement,
-    me: usize,
-    clock: Clock,
-    news: Arc<Bell>,
-) -> Result<Wired, RunError> {
-    let wiring = Wiring::new(job, placement, me)?;
+/// Where a worker stands among the others, and what it keeps time by.
+pub(crate) struct Site<'a> {
+    pub placement: &'a Placement,
+    pub worker: usize,
+    pub clock: Clock,
+    pub news: Arc<Bell>,
+}
+
+pub(crate) fn wire(job: &Arc<Job>, site: Site<'_>, restored: &Restored) -> Result<Wired, RunError> {
+    let Site { placement, worker: me, clock, news } = site;
+    let wiring = Wiring::new(job, placement, me, restored)?;
     let executors = &placement.workers.get(me).ok_or(RunError::Placement)?.executors;
-    let bells: Vec<Arc<Bell>> = executors.iter().map(|_| Arc::default()).collect();
+    let bells: Vec<_> = executors
+        .iter()
+        .map(|executor| Arc::clone(job.keep.lock().bells.entry(executor.tasks.start).or_default()))
+        .collect();
     let bundles = wiring.bundles();
 
     let mut ends = BTreeMap::new();
@@ -87,20 +97,28 @@ pub(crate) fn wire(
     let directory = Arc::new(wiring.directory(&ends, &links));
     links.values_mut().for_each(|link| link.directory = Arc::clone(&directory));
 
-    let control = Arc::new(Control::new(Pool::new(all_lanes / placement.workers.len()), clock, news, bells.clone()));
-    let mut wired = Wired { control, executors: Vec::new(), monitors: Vec::new(), links };
-    for (executor, bell) in executors.iter().zip(bells) {
+    let interval = job.topology.settings().checkpoint_interval;
+    let control = Arc::new(Control::new(ControlSetup {
+        pool: Pool::new(all_lanes / placement.workers.len()),
+        schedule: job
+            .topology
+            .rolls_back()
+            .then(|| Schedule::new(interval, ends.len(), restored.checkpoint, clock.now())),
+        clock,
+        news,
+        executors: bells.clone(),
+        directory: Arc::clone(&directory),
+        restored: restored.checkpoint,
+    }));
+    let mut gauges = Gauges { job: Arc::clone(job), control, monitors: Vec::new() };
+    let executors = executors.iter().zip(bells).map(|(executor, bell)| {
         let seat = wiring.seats.get(executor.component.as_str()).ok_or(RunError::Placement)?;
-        let mut tasks = Vec::new();
-        for task in executor.tasks.clone() {
-            let monitor = Arc::new(Monitor::new(seat, task));
-            wired.monitors.push(Arc::clone(&monitor));
-            let ends = ends.remove(&task).ok_or(RunError::Placement)?;
-            tasks.push(wiring.task(seat, task, ends, monitor, &directory, &wired.control)?);
-        }
-        wired.executors.push(Executor { name: executor.component.clone(), tasks, bell });
-    }
-    Ok(wired)
+        let tasks = executor.tasks.clone().map(|task| {
+            wiring.task(seat, task, ends.remove(&task).ok_or(RunError::Placement)?, &directory, &mut gauges)
+        });
+        Ok(Executor { name: executor.component.clone(), tasks: tasks.collect::<Result<_, _>>()?, bell })
+    });
+    Ok(Wired { executors: executors.collect::<Result<_, RunError>>()?, gauges, links })
 }
 
 fn seat(job: &Job, component: &Component) -> Arc<Seat> {
@@ -126,7 +144,7 @@ fn seat(job: &Job, component: &Component) -> Arc<Seat> {
 }
 
 impl<'a> Wiring<'a> {
-    fn new(job: &'a Arc<Job>, placement: &Placement, me: usize) -> Result<Self, RunError> {
+    fn new(job: &'a Arc<Job>, placement: &Placement, me: usize, restored: &'a Restored) -> Result<Self, RunError> {
         let mut worker_of = BTreeMap::new();
         for (worker, slot) in placement.workers.iter().enumerate() {
             worker_of
@@ -136,7 +154,7 @@ impl<'a> Wiring<'a> {
             return Err(RunError::Placement);
         }
         let seats = job.topology.components.iter().map(|component| (component.id.as_str(), seat(job, component)));
-        Ok(Self { job, me, worker_of, seats: seats.collect(), loops: job.topology.loops() })
+        Ok(Self { job, restored, me, worker_of, seats: seats.collect(), loops: job.topology.loops() })
     }
 
     fn loop_of(&self, component: &str) -> &[String] {
@@ -238,7 +256,9 @@ impl<'a> Wiring<'a> {
                 Route::new(setup)
                     .ok_or_else(|| RunError::MissingGrouping { from: edge.from.clone(), to: edge.to.clone() })
             });
-            Ok(OutStream::new(stream.clone(), routes.collect::<Result<_, _>>()?, seat.settings.debug))
+            let time_field =
+                stream.fields.iter().position(|field| seat.component.time_fields.get(&stream.name) == Some(field));
+            Ok(OutStream::new(stream.clone(), routes.collect::<Result<_, _>>()?, time_field, seat.settings.debug))
         });
         streams.collect()
     }
@@ -248,12 +268,13 @@ impl<'a> Wiring<'a> {
         seat: &Arc<Seat>,
         task: TaskId,
         TaskEnds { bell, ready, incoming, outgoing }: TaskEnds,
-        monitor: Arc<Monitor>,
         directory: &Arc<Directory>,
-        control: &Arc<Control>,
+        gauges: &mut Gauges,
     ) -> Result<Box<dyn Task>, RunError> {
-        let control = || Arc::clone(control);
-        let wake = WakeFlag::new(Arc::clone(&bell));
+        let fresh = || (WakeFlag::new(Arc::clone(&bell)), Arc::new(Monitor::new(seat, task)));
+        let (wake, monitor) = self.job.keep.lock().tasks.entry(task).or_insert_with(fresh).clone();
+        gauges.monitors.push(Arc::clone(&monitor));
+        let control = || Arc::clone(&gauges.control);
         let context = Context {
             job: Arc::clone(self.job),
             seat: Arc::clone(seat),
@@ -267,15 +288,19 @@ impl<'a> Wiring<'a> {
         let streams = self.streams(seat, task, &outgoing)?;
         let outbox =
             Outbox::new(streams, outgoing, members.join(", "), seat.settings.debug, Arc::clone(&bell), control());
+        let saver =
+            Saver::new(context.clone(), control(), self.restored.inheritance(&seat.component.id, context.task_index()));
+        let life = Life::new(context, control(), wake);
         Ok(match directory.by_task[task as usize] {
             Some(mailbox) => {
-                let source = Source::new(&context, outbox, Arc::clone(&directory.mailboxes[mailbox]), bell, control());
-                Box::new(SpoutTask::new(context, control(), wake, source))
+                let source =
+                    Source::new(&life.context, outbox, Arc::clone(&directory.mailboxes[mailbox]), bell, control());
+                Box::new(SpoutTask::new(life, saver, source))
             }
             None => {
-                let out =
-                    Output::new(outbox, AckBuffer::new(Arc::clone(directory)), seat.inputs.len(), control().now());
-                Box::new(BoltTask::new(context, control(), wake, Inbox::new(incoming, ready), members.len(), out))
+                let acks = AckBuffer::new(Arc::clone(directory));
+                let out = Output::new(outbox, acks, seat.inputs.len(), self.job.topology.recovery, control().now());
+                Box::new(BoltTask::new(life, saver, Inbox::new(incoming, ready), members.len(), out))
             }
         })
     }

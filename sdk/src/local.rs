@@ -42,7 +42,7 @@ impl Topology {
     /// Starts it in this process, and returns at once. Relative paths start at the current folder.
     pub fn start(self) -> Result<LocalCluster, StartError> {
         let topology = self.checked(Config::new())?.topology;
-        Ok(LocalCluster { local: Local::start(topology.clone(), self.into_factory(), ".".into())?, topology })
+        Ok(LocalCluster { local: Local::start(topology.clone(), self.into_factory(), ".".into(), None)?, topology })
     }
 }
 

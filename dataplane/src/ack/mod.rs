@@ -20,7 +20,7 @@ const GENERATION_MASK: u64 = (1 << (TASK_SHIFT - SLOT_BITS)) - 1;
 pub(crate) const MOST_TREES: usize = 1 << SLOT_BITS;
 
 impl Root {
-    /// Anchors what bolts emit at the end of input. No spout can replay it, so its failure is the topology's.
+    /// Anchors what bolts emit from their state. No spout can replay it, so its failure is the topology's.
     pub const FINAL: Self = Self(0);
 
     fn new(task: TaskId, generation: u64, slot: usize) -> Self {

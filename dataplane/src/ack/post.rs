@@ -27,6 +27,8 @@ pub(crate) enum Notice {
     AllLost,
     /// A loop is filling up: pause briefly. It lapses by itself, so it cannot get stuck.
     Hold,
+    /// This checkpoint has begun. It is for the other workers rather than for a spout.
+    Checkpoint(u64),
 }
 
 #[derive(Default)]
@@ -81,6 +83,7 @@ impl Mailbox {
 /// Where each spout task's mail goes.
 #[derive(Default)]
 pub(crate) struct Directory {
+    /// Those of the links come first.
     pub mailboxes: Vec<Arc<Mailbox>>,
     /// A mailbox's index, for each task id that is a spout's.
     pub by_task: Vec<Option<usize>>,
@@ -99,6 +102,7 @@ impl Directory {
                 self.find(*root).map_or(&[][..], |index| &self.mailboxes[index..=index])
             }
             Notice::AllLost | Notice::Hold => &self.mailboxes,
+            Notice::Checkpoint(_) => &self.mailboxes[..self.mailboxes.partition_point(|mailbox| !mailbox.local)],
         };
         for mailbox in addressees.iter().filter(|mailbox| mailbox.local || relay) {
             mailbox.deliver(&[], std::iter::once(notice.clone()));

@@ -48,7 +48,7 @@ impl Context {
         &self.job.id
     }
 
-    /// Rises each time that the whole topology starts again from the beginning of its input.
+    /// Rises each time that the whole topology returns to a checkpoint.
     pub fn attempt(&self) -> u64 {
         self.job.attempt
     }

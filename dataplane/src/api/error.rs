@@ -13,6 +13,9 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// | `?`, [`Error::new`] or a panic | The task is rebuilt, with back-off |
 /// | [`Error::reject`] | The task carries on as it is |
 /// | [`Error::fatal`] | The topology stops as FAILED |
+///
+/// Where single tuples are not tracked, as in an exactly-once topology, the first two return every task to the
+/// last checkpoint instead.
 pub struct Error(Box<Details>);
 
 struct Details {
@@ -54,6 +57,12 @@ impl Error {
     #[must_use]
     pub fn without_place(mut self) -> Self {
         self.0.place = None;
+        self
+    }
+
+    /// Says what the message is about.
+    pub(crate) fn about(mut self, subject: &str) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
         self
     }
 

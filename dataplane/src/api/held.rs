@@ -20,10 +20,13 @@ pub(crate) type Dropped = Arc<Mutex<Vec<Root>>>;
 #[must_use = "a held tuple that is neither acked nor failed times out"]
 pub struct Held {
     pub(super) tuple: OwnedTuple,
+    pub(super) end_address: usize,
     pub(super) roots: SmallVec<[Root; 2]>,
     pub(super) edge: u64,
     pub(super) since: Instant,
     pub(super) dropped: Dropped,
+    /// Counts it among the held results that no spout can replay.
+    pub(super) _result: Option<Arc<()>>,
 }
 
 impl Held {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_topology::{DEFAULT_STREAM, TaskId};
+use gale_topology::{DEFAULT_STREAM, Recovery, TaskId};
 use gale_wire::report::TaskReport;
 use smallvec::SmallVec;
 
@@ -33,18 +33,22 @@ pub struct Output {
     pub(crate) outcomes: Vec<Outcomes>,
     pub(crate) now: Instant,
     pub(crate) dropped: Dropped,
-    /// Why a final result failed, if one has.
-    pub(crate) lost_final: Option<String>,
+    /// Why something that no replay brings back has been lost, if it has.
+    pub(crate) loss: Option<String>,
     pub(crate) watermark: i64,
     pub(crate) wall_clock: i64,
     late: u64,
+    recovery: Recovery,
+    held_results: Arc<()>,
+    /// Where the tuple that was last held ends in its batch, until it is settled or the tuple loop pauses.
+    pub(crate) last_held: Option<usize>,
     default_stream: Option<usize>,
     held_micros: u64,
     tasks: Vec<TaskId>,
 }
 
 impl Output {
-    pub(crate) fn new(outbox: Outbox, acks: AckBuffer, inputs: usize, now: Instant) -> Self {
+    pub(crate) fn new(outbox: Outbox, acks: AckBuffer, inputs: usize, recovery: Recovery, now: Instant) -> Self {
         Self {
             default_stream: outbox.streams.iter().position(|stream| stream.declared.name == DEFAULT_STREAM),
             outbox,
@@ -52,10 +56,13 @@ impl Output {
             outcomes: vec![Outcomes::default(); inputs],
             now,
             dropped: Arc::default(),
-            lost_final: None,
+            loss: None,
             watermark: i64::MIN,
             wall_clock: 0,
             late: 0,
+            recovery,
+            held_results: Arc::default(),
+            last_held: None,
             held_micros: 0,
             tasks: Vec::new(),
         }
@@ -97,10 +104,13 @@ impl Output {
     /// Keeps the tuple being executed, and its trees open, until it is acked or failed by hand.
     pub fn hold(&mut self, input: &Tuple<'_>) -> Held {
         self.count(input, |outcomes| outcomes.unsettled += 1);
+        self.last_held = Some(input.end_address());
         let anchors = &mut self.outbox.anchors;
         Held {
             tuple: input.to_owned(),
+            end_address: input.end_address(),
             roots: anchors.roots().into(),
+            _result: anchors.roots().contains(&Root::FINAL).then(|| Arc::clone(&self.held_results)),
             edge: anchors.new_edge(),
             since: self.now,
             dropped: Arc::clone(&self.dropped),
@@ -109,6 +119,7 @@ impl Output {
 
     /// Acks a held tuple.
     pub fn ack(&mut self, mut held: Held) {
+        self.last_held.take_if(|end| *end == held.end_address);
         self.count(&held.tuple(), |outcomes| outcomes.unsettled = outcomes.unsettled.saturating_sub(1));
         self.held_micros += self.now.saturating_duration_since(held.since).as_micros() as u64;
         for root in held.roots.drain(..) {
@@ -118,6 +129,7 @@ impl Output {
 
     /// Fails a held tuple, and so each of its trees. The cause goes with a dead letter.
     pub fn fail(&mut self, mut held: Held, cause: impl fmt::Display) {
+        self.last_held.take_if(|end| *end == held.end_address);
         self.count(&held.tuple(), |outcomes| {
             outcomes.unsettled = outcomes.unsettled.saturating_sub(1);
             outcomes.failed += 1;
@@ -163,7 +175,8 @@ impl Output {
     /// window. If it fails, the topology returns to its last checkpoint. Outside `execute`, everything that a
     /// bolt with managed state emits is treated so.
     pub fn emit_from_state(&mut self, row: impl Row) {
-        Emission { roots: Some([Root::FINAL].into_iter().collect()), ..self.on(DEFAULT_STREAM) }.emit(row);
+        let roots = (self.recovery == Recovery::Replay).then(|| [Root::FINAL].into_iter().collect());
+        Emission { roots, ..self.on(DEFAULT_STREAM) }.emit(row);
     }
 
     fn count(&mut self, input: &Tuple<'_>, change: impl FnOnce(&mut Outcomes)) {
@@ -172,10 +185,18 @@ impl Output {
         }
     }
 
+    /// Whether it holds a tuple that no spout can replay.
+    pub(crate) fn holds_results(&self) -> bool {
+        Arc::strong_count(&self.held_results) > 1
+    }
+
     pub(crate) fn fail_trees(&mut self, roots: impl Iterator<Item = Root>, cause: &str) {
+        if self.recovery == Recovery::Rollback {
+            self.loss = Some(cause.to_owned());
+        }
         for root in roots {
             match root {
-                Root::FINAL => self.lost_final = Some(cause.to_owned()),
+                Root::FINAL => self.loss = Some(cause.to_owned()),
                 _ => self.acks.directory.notify(&Notice::Failed(root, shortened(cause)), true),
             }
         }
@@ -185,7 +206,7 @@ impl Output {
     pub(crate) fn replay_trees(&mut self, roots: impl Iterator<Item = Root>, cause: &str) {
         for root in roots {
             match root {
-                Root::FINAL => self.lost_final = Some(cause.to_owned()),
+                Root::FINAL => self.loss = Some(cause.to_owned()),
                 _ => self.acks.directory.notify(&Notice::Lost(root), true),
             }
         }

@@ -8,7 +8,7 @@ use gale_topology::TaskId;
 
 use super::bell::ReadySet;
 use super::credit::{FIRST_WINDOW, Pace};
-use super::lane::{Message, Rx};
+use super::lane::{Marker, Message, Rx};
 use super::pool::Pool;
 use super::sender::Course;
 use crate::Input;
@@ -25,11 +25,13 @@ pub(crate) struct InLane {
     rx: Rx,
     window: usize,
     queued: bool,
+    /// A barrier has come, and nothing more is taken until it has come on every lane.
+    paused: bool,
 }
 
 impl InLane {
     pub fn new(rx: Rx, task: TaskId, course: Course, inputs: Arc<[Option<Arc<Input>>]>) -> Self {
-        Self { task, course, inputs, rx, window: FIRST_WINDOW, queued: false }
+        Self { task, course, inputs, rx, window: FIRST_WINDOW, queued: false, paused: false }
     }
 }
 
@@ -40,22 +42,34 @@ pub(crate) struct Inbox {
     turns: [VecDeque<usize>; 2],
     back_edge_turns: u32,
     pace: Pace,
+    /// How many lanes have yet to bring the next barrier.
+    unaligned: usize,
 }
 
 impl Inbox {
     pub fn new(lanes: Vec<InLane>, ready: Arc<ReadySet>) -> Self {
-        Self { lanes, ready, turns: Default::default(), back_edge_turns: 0, pace: Pace::default() }
+        let mut inbox =
+            Self { lanes, ready, turns: Default::default(), back_edge_turns: 0, pace: Pace::default(), unaligned: 0 };
+        inbox.resume();
+        inbox
+    }
+
+    /// Whether a barrier has come on every lane but the back edges, which carry none.
+    pub fn is_aligned(&self) -> bool {
+        self.unaligned == 0
+    }
+
+    /// Goes on after a barrier.
+    pub fn resume(&mut self) {
+        self.unaligned = self.lanes.iter().filter(|lane| lane.course != Course::Back).count();
+        for index in 0..self.lanes.len() {
+            self.lanes[index].paused = false;
+            enqueue(index, &mut self.turns, &mut self.lanes);
+        }
     }
 
     /// The next message and its lane. A batch must be given to [`Self::finish`] before the next call.
     pub fn take(&mut self) -> Option<(usize, Message)> {
-        let enqueue = |index: usize, turns: &mut [VecDeque<usize>; 2], lanes: &mut [InLane]| {
-            let lane = &mut lanes[index];
-            if !lane.queued && !lane.rx.is_empty() {
-                lane.queued = true;
-                turns[usize::from(lane.course == Course::Back)].push_back(index);
-            }
-        };
         self.ready.drain(|index| enqueue(index, &mut self.turns, &mut self.lanes));
         self.back_edge_turns = (self.back_edge_turns + 1) % BACK_EDGE_TURNS;
         let preferred = usize::from(self.back_edge_turns > 0);
@@ -65,6 +79,10 @@ impl Inbox {
         let message = lane.rx.take()?;
         if let Message::Marker(_) = message {
             lane.rx.release(lane.window);
+        }
+        if let Message::Marker(Marker::Barrier { .. }) = message {
+            lane.paused = true;
+            self.unaligned = self.unaligned.saturating_sub(1);
         }
         enqueue(index, &mut self.turns, &mut self.lanes);
         Some((index, message))
@@ -78,5 +96,13 @@ impl Inbox {
         lane.window = self.pace.window(lane.window, batch.len(), lanes, pool.batch_bytes());
         pool.give(batch);
         lane.rx.release(lane.window);
+    }
+}
+
+fn enqueue(index: usize, turns: &mut [VecDeque<usize>; 2], lanes: &mut [InLane]) {
+    let lane = &mut lanes[index];
+    if !lane.queued && !lane.paused && !lane.rx.is_empty() {
+        lane.queued = true;
+        turns[usize::from(lane.course == Course::Back)].push_back(index);
     }
 }

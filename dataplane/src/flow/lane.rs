@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bell::Port;
 use super::credit::FIRST_WINDOW;
+use crate::time::Watermark;
 
 /// Messages that a sender may have unconsumed on one lane.
 pub(crate) const DEPTH: usize = 12;
@@ -30,13 +31,17 @@ impl Message {
     }
 }
 
-/// What a task says about everything that it sent before. Saying it again changes nothing.
+/// What a task says about everything that it sent before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Marker {
     /// Only replays can follow: release held tuples.
     Drain { epoch: u64 },
     /// Nothing follows. The input is `complete` unless the topology was killed.
     End { epoch: u64, complete: bool },
+    /// Everything before it belongs to this checkpoint, and nothing after it.
+    Barrier { checkpoint: u64 },
+    /// How far event time has come.
+    Time(Watermark),
     /// One round of a loop's search for its own end, with the last round in which any of its tasks worked.
     Probe { epoch: u64, round: u64, last_busy: u64 },
 }

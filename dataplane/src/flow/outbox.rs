@@ -15,7 +15,7 @@ use super::sender::{Course, Sender};
 use crate::ack::Root;
 use crate::control::Control;
 use crate::tuple::{hash_value, owner};
-use crate::{Row, Value};
+use crate::{Row, Value, event_time};
 
 /// One call may put this much on a lane without credit. Past it, `emit` waits.
 const MOST_BACKLOG: usize = 1 << 20;
@@ -49,15 +49,18 @@ pub(crate) struct OutStream {
     routes: Vec<Route>,
     /// Set when the only reader groups by one field.
     single_key: Option<(usize, Range<usize>)>,
+    /// The field in which an event time first exists.
+    time_field: Option<usize>,
     emitted_by_key: u64,
     emitted: u64,
     transferred: u64,
 }
 
 impl OutStream {
-    pub fn new(declared: Stream, routes: Vec<Route>, debug: bool) -> Self {
-        let single_key = if let [route] = routes.as_slice() { route.single_key().filter(|_| !debug) } else { None };
-        Self { declared, routes, single_key, emitted_by_key: 0, emitted: 0, transferred: 0 }
+    pub fn new(declared: Stream, routes: Vec<Route>, time_field: Option<usize>, debug: bool) -> Self {
+        let is_plain = !debug && time_field.is_none();
+        let single_key = if let [route] = routes.as_slice() { route.single_key().filter(|_| is_plain) } else { None };
+        Self { declared, routes, single_key, time_field, emitted_by_key: 0, emitted: 0, transferred: 0 }
     }
 
     pub fn has_readers(&self) -> bool {
@@ -128,6 +131,7 @@ pub(crate) struct Outbox {
     /// The loop's components, for messages.
     loop_name: String,
     loop_bytes: usize,
+    event_time: Option<i64>,
     debug: bool,
     bell: Arc<Bell>,
     control: Arc<Control>,
@@ -161,6 +165,7 @@ impl Outbox {
             rate_since: (control.now(), 0),
             loop_name,
             loop_bytes: 0,
+            event_time: None,
             debug,
             bell,
             control,
@@ -207,6 +212,9 @@ impl Outbox {
         let out = &mut self.streams[stream];
         out.emitted += 1;
         out.transferred += self.chosen.len() as u64;
+        if let Some(field) = out.time_field {
+            self.event_time = self.event_time.max(event_time(values[field]));
+        }
         if self.debug {
             tracing::info!(stream = out.declared.name, ?values, "emitting");
         }
@@ -233,6 +241,12 @@ impl Outbox {
             Some(task) if self.chosen.is_empty() && !routes.is_empty() => Err(EmitError::StrayTask(task)),
             _ => Ok(()),
         }
+    }
+
+    /// The latest event time emitted since the last call.
+    #[inline]
+    pub fn take_event_time(&mut self) -> Option<i64> {
+        self.event_time.take()
     }
 
     pub fn last_tasks(&self) -> impl Iterator<Item = TaskId> {
@@ -394,7 +408,11 @@ impl Outbox {
     /// Sends a marker after everything emitted so far.
     pub fn mark(&mut self, marker: Marker) {
         for lane in 0..self.senders.len() {
-            if !matches!(marker, Marker::Probe { .. }) || self.senders[lane].course != Course::Open {
+            let is_wanted = match marker {
+                Marker::Probe { .. } => self.senders[lane].course != Course::Open,
+                _ => self.senders[lane].course != Course::Back,
+            };
+            if is_wanted {
                 self.senders[lane].mark(marker);
                 self.list(lane);
             }

@@ -87,10 +87,12 @@ impl Sender {
 
     pub fn mark(&mut self, marker: Marker) {
         self.seal();
-        let repeats = matches!(self.backlog.back(), Some(Message::Marker(last)) if *last == marker);
-        if !repeats {
-            self.backlog.push_back(Message::Marker(marker));
-        }
+        // Markers must not pile up on a lane that is stalled.
+        self.backlog.pop_back_if(|last| match last {
+            Message::Marker(Marker::Time(_)) => matches!(marker, Marker::Time(_)),
+            last => matches!(last, Message::Marker(last) if *last == marker),
+        });
+        self.backlog.push_back(Message::Marker(marker));
         self.retry();
     }
 

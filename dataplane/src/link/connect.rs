@@ -25,7 +25,8 @@ const HANDSHAKE: Duration = Duration::from_secs(10);
 const REDIAL_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
 const MOST_HANDSHAKES: usize = 256;
 
-/// Opens a link, and is sent back to accept it. Both workers must agree on every number in it.
+/// Opens a link, is sent back to accept it, and is sent again to show that the dialer has not given up.
+/// Both workers must agree on every number in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Hello {
     attempt: u64,
@@ -38,6 +39,12 @@ struct Hello {
 pub(crate) struct Incoming {
     hello: Hello,
     stream: Stream,
+}
+
+impl Incoming {
+    pub fn attempt(&self) -> u64 {
+        self.hello.attempt
+    }
 }
 
 /// Accepts connections for as long as the worker lives.
@@ -103,8 +110,10 @@ impl Links {
         Self { peers, arrivals, _tasks: tasks }
     }
 
-    pub fn set_peers(&self, peers: Vec<Option<Peer>>) {
-        self.peers.send_replace(peers);
+    pub fn set_peers(&self, peers: &[Option<Peer>]) {
+        if *self.peers.borrow() != peers {
+            self.peers.send_replace(peers.to_vec());
+        }
     }
 
     /// A connection that cannot be taken is closed, and its dialer tries again.
@@ -165,7 +174,7 @@ impl Link {
             self.came_up(ends, std::mem::replace(linked_before, true));
             *up = true;
             let cause = tokio::select! {
-                error = relay(ends, stream, &self.control.pool) => error.to_string(),
+                error = relay(ends, stream, &self.control) => error.to_string(),
                 // The dialer has seen a break that this end has not.
                 Some(stream) = self.answer(peer, arrived) => {
                     next = Some(stream);
@@ -193,7 +202,8 @@ impl Link {
                 let mut stream =
                     self.endpoint.connect(&peer.address, &identity).await.map_err(|error| error.to_string())?;
                 frame::write(&mut stream, &hello).await.map_err(|error| error.to_string())?;
-                frame::read::<Hello>(&mut stream).await.map(|_| stream).map_err(|error| error.to_string())
+                frame::read::<Hello>(&mut stream).await.map_err(|error| error.to_string())?;
+                frame::write(&mut stream, &hello).await.map(|()| stream).map_err(|error| error.to_string())
             };
             match timeout(HANDSHAKE, handshake).await.unwrap_or_else(|_| Err("no answer".into())) {
                 Ok(stream) => return stream,
@@ -216,7 +226,11 @@ impl Link {
         };
         loop {
             let Incoming { hello, mut stream } = arrived.recv().await?;
-            if hello == expected && frame::write(&mut stream, &hello).await.is_ok() {
+            let handshake = async {
+                frame::write(&mut stream, &hello).await?;
+                frame::read::<Hello>(&mut stream).await
+            };
+            if hello == expected && matches!(timeout(HANDSHAKE, handshake).await, Ok(Ok(_))) {
                 return Some(stream);
             }
         }

@@ -6,7 +6,7 @@ mod relay;
 
 use std::sync::Arc;
 
-pub(crate) use connect::{Links, accept_links};
+pub(crate) use connect::{Incoming, Links, accept_links};
 
 use crate::ack::post::{Directory, Mailbox};
 use crate::flow::bell::{Bell, Port, ReadySet};

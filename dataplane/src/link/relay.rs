@@ -14,12 +14,12 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 use super::LinkEnds;
 use super::frames::{self, Kind, malformed};
 use crate::ack::Root;
-use crate::ack::post::{AckBuffer, Directory, Mail, Mailbox};
+use crate::ack::post::{AckBuffer, Directory, Mail, Mailbox, Notice};
+use crate::control::Control;
 use crate::flow::batch;
 use crate::flow::bell::{Bell, ReadySet};
 use crate::flow::credit::FIRST_WINDOW;
 use crate::flow::lane::{Granter, Message, Rx, Tally, Tx};
-use crate::flow::pool::Pool;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
 /// A link is given up after this many keep-alive periods with nothing heard.
@@ -28,7 +28,7 @@ const BUFFER_BYTES: usize = 16 << 10;
 
 /// Credit is counted from the start of each connection, so each lane remembers where it stood then.
 struct Relay<'a> {
-    pool: &'a Pool,
+    control: &'a Control,
     bell: &'a Bell,
     mailbox: &'a Mailbox,
     directory: &'a Arc<Directory>,
@@ -41,12 +41,12 @@ struct Relay<'a> {
     speak: AtomicBool,
 }
 
-pub(super) async fn relay(ends: &mut LinkEnds, stream: impl AsyncRead + AsyncWrite, pool: &Pool) -> io::Error {
+pub(super) async fn relay(ends: &mut LinkEnds, stream: impl AsyncRead + AsyncWrite, control: &Control) -> io::Error {
     ends.incoming.iter().for_each(Tx::call_on_credit);
     // What the last connection took with it will never be credited.
     ends.outgoing.iter().for_each(|rx| rx.release(FIRST_WINDOW));
     let relay = Relay {
-        pool,
+        control,
         bell: &ends.bell,
         mailbox: &ends.mailbox,
         directory: &ends.directory,
@@ -121,7 +121,7 @@ impl Relay<'_> {
         match message {
             Message::Batch(batch) => {
                 frames::write(out, Kind::Batch, lane, &batch).await?;
-                self.pool.give(batch);
+                self.control.pool.give(batch);
                 Ok(())
             }
             Message::Marker(marker) => {
@@ -137,7 +137,8 @@ impl Relay<'_> {
         loop {
             let header = frames::read_header(&mut input).await?;
             alive();
-            let mut payload = if header.kind == Kind::Batch { self.pool.take() } else { std::mem::take(&mut scratch) };
+            let mut payload =
+                if header.kind == Kind::Batch { self.control.pool.take() } else { std::mem::take(&mut scratch) };
             frames::read_payload(&mut input, &header, &mut payload, alive).await?;
             match header.kind {
                 Kind::Batch if batch::check(&payload) => {
@@ -157,7 +158,10 @@ impl Relay<'_> {
                     frames::words(&payload).for_each(|[root, edges]| acks.add(Root(root), edges));
                     acks.send();
                 }
-                Kind::Notice => self.directory.notify(&frame::decode(&payload).map_err(io::Error::other)?, false),
+                Kind::Notice => match frame::decode(&payload).map_err(io::Error::other)? {
+                    Notice::Checkpoint(checkpoint) => _ = self.control.begin_checkpoint(checkpoint),
+                    notice => self.directory.notify(&notice, false),
+                },
             }
             scratch = payload;
         }

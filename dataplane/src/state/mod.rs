@@ -118,6 +118,8 @@ pub(crate) enum Kind {
     PerTask,
     Positions,
     Staged,
+    /// A spout's open tuples, which the runtime saves itself.
+    Pending,
 }
 
 /// A checkpoint's barrier, as it passes a task.

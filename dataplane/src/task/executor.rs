@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Task, earliest};
-use crate::control::Control;
+use crate::control::{Control, Halt};
 use crate::flow::bell::Bell;
 
 /// Giving way before sleeping lets senders on the same core refill the lanes, which keeps batches large.
@@ -29,13 +29,17 @@ impl Executor {
         loop {
             let rings = self.bell.rings();
             if let Some(halt) = control.new_orders(&mut orders_version).and_then(|orders| orders.halt) {
-                return self.tasks.iter_mut().for_each(|task| task.halt(halt));
+                return self.halt(halt);
             }
             if !self.step() && !self.is_rung_soon(rings) {
                 let until = self.rest();
                 self.bell.sleep(rings, until);
             }
         }
+    }
+
+    pub fn halt(mut self, halt: Halt) {
+        self.tasks.iter_mut().for_each(|task| task.halt(halt));
     }
 
     fn is_rung_soon(&self, rings: u64) -> bool {

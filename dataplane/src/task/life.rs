@@ -13,7 +13,7 @@ use crate::{Context, Error};
 
 const REBUILD_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
 
-pub(super) struct Life {
+pub(crate) struct Life {
     pub context: Context,
     pub control: Arc<Control>,
     pub wake: Arc<WakeFlag>,
@@ -69,6 +69,12 @@ impl Life {
         new
     }
 
+    /// The checkpoint that a task must commit before it closes, when it ends after `passed`. It is asked for.
+    pub fn last_checkpoint_after(&self, passed: u64) -> u64 {
+        self.control.want_checkpoint(passed + 1);
+        passed + u64::from(self.control.takes_checkpoints())
+    }
+
     /// Call this only after the task's final figures have been published.
     pub fn set_ended(&self, epoch: Option<u64>) {
         if std::mem::replace(&mut *self.context.monitor.ended.lock(), epoch) != epoch {
@@ -98,8 +104,8 @@ impl Life {
     pub fn lose_results(&mut self, cause: String) {
         self.dead = true;
         match self.context.topology().rolls_back() {
-            true => self.control.ask_for_rollback(cause),
-            false => self.control.fail(cause),
+            true => self.control.ask_for_rollback(shortened(&cause)),
+            false => self.control.fail(shortened(&cause)),
         }
     }
 }

@@ -5,10 +5,12 @@ mod companion;
 pub(crate) mod executor;
 pub(crate) mod feed;
 pub(crate) mod guard;
-mod life;
+pub(crate) mod keep;
+pub(crate) mod life;
 pub(crate) mod monitor;
 mod pacing;
 pub(crate) mod progress;
+pub(crate) mod saver;
 pub(crate) mod source;
 pub(crate) mod spout;
 

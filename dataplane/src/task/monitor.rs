@@ -1,5 +1,7 @@
 //! Where a task leaves its figures and errors for the worker to read.
 
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant, SystemTime};
 
 use gale_wire::report::{InputCounts, OutputCounts, TaskError, TaskReport};
@@ -7,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::api::context::Seat;
 use crate::api::metrics::Registry;
+use crate::control::Control;
 
 const KEPT_ERRORS: usize = 5;
 const LONGEST_ERROR: usize = 4096;
@@ -18,7 +21,13 @@ pub(crate) struct Monitor {
     pub report: Mutex<TaskReport>,
     /// The epoch in which the task has ended, if it has.
     pub ended: Mutex<Option<u64>>,
-    component: String,
+    pub component: String,
+    /// The figures in the checkpoint that this attempt started from.
+    baseline: Mutex<Option<TaskReport>>,
+    committed: AtomicU64,
+    memory: AtomicUsize,
+    /// The report of a task that has done nothing.
+    blank: TaskReport,
     logged: Mutex<(u32, Instant)>,
 }
 
@@ -34,15 +43,67 @@ impl Monitor {
         let report = TaskReport { task, inputs: inputs.collect(), outputs: outputs.collect(), ..TaskReport::default() };
         Self {
             metrics: Registry::default(),
-            report: Mutex::new(report),
+            report: Mutex::new(report.clone()),
+            blank: report,
+            baseline: Mutex::new(None),
+            committed: AtomicU64::new(0),
+            memory: AtomicUsize::new(0),
             ended: Mutex::new(None),
             component: seat.component.id.clone(),
             logged: Mutex::new((0, Instant::now())),
         }
     }
 
+    /// Errors and metrics outlive an attempt; the counts go back to `baseline`.
+    pub fn start_attempt(&self, baseline: Option<TaskReport>) {
+        let mut report = self.report.lock();
+        *report = TaskReport { errors: std::mem::take(&mut report.errors), ..self.blank.clone() };
+        drop(report);
+        (*self.baseline.lock(), *self.ended.lock()) = (baseline, None);
+        self.committed.store(0, SeqCst);
+    }
+
+    /// The counts alone.
+    pub fn figures(&self) -> TaskReport {
+        let mut figures = TaskReport { errors: Vec::new(), ..self.report.lock().clone() };
+        if let Some(baseline) = &*self.baseline.lock() {
+            figures.counts += baseline.counts;
+            for (input, before) in figures.inputs.iter_mut().zip(&baseline.inputs) {
+                input.executed += before.executed;
+                input.acked += before.acked;
+                input.failed += before.failed;
+            }
+            for (output, before) in figures.outputs.iter_mut().zip(&baseline.outputs) {
+                output.emitted += before.emitted;
+                output.transferred += before.transferred;
+            }
+        }
+        figures
+    }
+
     pub fn read(&self) -> TaskReport {
-        TaskReport { metrics: self.metrics.read(), ..self.report.lock().clone() }
+        let errors = self.report.lock().errors.clone();
+        TaskReport { metrics: self.metrics.read(), errors, ..self.figures() }
+    }
+
+    /// The latest checkpoint whose output the task has committed.
+    pub fn committed(&self) -> u64 {
+        self.committed.load(SeqCst)
+    }
+
+    pub fn set_committed(&self, checkpoint: u64, control: &Control) {
+        if self.committed.swap(checkpoint, SeqCst) != checkpoint {
+            control.news.ring();
+        }
+    }
+
+    /// Roughly the bytes that its managed state takes.
+    pub fn memory(&self) -> usize {
+        self.memory.load(Relaxed)
+    }
+
+    pub fn set_memory(&self, bytes: usize) {
+        self.memory.store(bytes, Relaxed);
     }
 
     pub fn record_error(&self, message: &str) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use gale_topology::Recovery;
 use gale_wire::worker::Mode;
 use parking_lot::Mutex;
 
@@ -11,19 +12,20 @@ use super::companion::Companion;
 use super::guard::{catch_panic, drop_guarded};
 use super::life::Life;
 use super::pacing::Pacing;
+use super::saver::{Extras, Saver};
 use super::source::{Outcome, Source};
-use super::{Task, WakeFlag, earliest};
+use super::{Task, earliest};
 use crate::api::error::Severity;
-use crate::control::{Control, Halt};
+use crate::control::{Halt, Orders};
 use crate::flow::lane::Marker;
-use crate::{Context, Error, Next, Result, Spout, SpoutOutput};
+use crate::{Error, Next, Result, Spout, SpoutOutput};
 
 /// The most calls to `next` between two looks at the clock and the mail.
 const CALLS_IN_A_TURN: u32 = 512;
 
 struct Instance {
     /// First, so that its listener has stopped before the spout is dropped.
-    _companion: Option<Companion>,
+    companion: Option<Companion>,
     spout: Box<dyn Spout>,
     may_block: bool,
     has_listener: bool,
@@ -31,11 +33,23 @@ struct Instance {
     pacing: Pacing,
 }
 
+/// An instance with its trees, on its way to the next attempt.
+pub(super) struct Survivor {
+    instance: Option<Instance>,
+    source: Arc<Mutex<Source>>,
+    exhausted: bool,
+    closed: bool,
+}
+
 pub(crate) struct SpoutTask {
     life: Life,
+    saver: Saver,
     source: Arc<Mutex<Source>>,
     instance: Option<Instance>,
     exhausted: bool,
+    /// It has sent `End`, and closes once it has committed this checkpoint.
+    last_checkpoint: Option<u64>,
+    /// Its instance has closed, and is kept only for its positions.
     closed: bool,
     /// Whether the source had room at the last look.
     has_room: bool,
@@ -44,21 +58,42 @@ pub(crate) struct SpoutTask {
 }
 
 impl SpoutTask {
-    pub fn new(context: Context, control: Arc<Control>, wake: Arc<WakeFlag>, source: Source) -> Self {
+    pub fn new(life: Life, saver: Saver, source: Source) -> Self {
+        let survivor = life.context.job.keep.lock().spouts.remove(&life.context.task);
+        let Survivor { instance, source, exhausted, closed } = match survivor {
+            Some(survivor) => {
+                survivor.source.lock().rewire(source);
+                survivor
+            }
+            None => Survivor { instance: None, source: Arc::new(Mutex::new(source)), exhausted: false, closed: false },
+        };
         Self {
-            life: Life::new(context, control, wake),
-            source: Arc::new(Mutex::new(source)),
-            instance: None,
-            exhausted: false,
-            closed: false,
+            life,
+            saver,
+            source,
+            instance,
+            exhausted,
+            last_checkpoint: None,
+            closed,
             has_room: false,
             emitted: 0,
             outcomes: Vec::new(),
         }
     }
 
+    fn rewinds(&self) -> bool {
+        self.life.context.component().traits.rewinds
+    }
+
+    /// One that rewinds is opened even while inactive, because checkpoints need its positions.
+    fn should_open(&self) -> bool {
+        self.instance.is_none() && !self.closed && (self.should_emit() || self.rewinds())
+    }
+
     fn should_emit(&self) -> bool {
-        self.life.orders.mode == Mode::Active && self.life.orders.linked && !self.closed
+        let Orders { linked, preparing, .. } = self.life.orders;
+        let may_start = linked && preparing == 0 || self.instance.as_ref().is_some_and(|instance| instance.active);
+        self.life.orders.mode == Mode::Active && may_start && !self.closed
     }
 
     fn open(&mut self) {
@@ -66,6 +101,9 @@ impl SpoutTask {
         let opened = catch_panic(|| {
             let mut spout = context.job.factory.spout(context.component())?;
             spout.open(&mut context)?;
+            let pending = self.saver.inherited_extras()?.pending;
+            self.saver.endow(spout.as_mut())?;
+            self.source.lock().restore_pending(&pending)?;
             let rate = match context.rate {
                 Some(rate) if rate.is_nan() || rate <= 0.0 => return Err(Error::fatal("a rate must be above 0")),
                 rate => rate.map(|rate| rate / f64::from(context.task_count())),
@@ -75,7 +113,7 @@ impl SpoutTask {
             let companion = (has_listener || may_block && !self.life.control.is_stepped())
                 .then(|| Companion::start(Arc::clone(&self.source), Arc::clone(&self.life.wake.bell), listener));
             let pacing = Pacing::new(rate, self.life.control.now());
-            Ok(Instance { _companion: companion.transpose()?, spout, may_block, has_listener, active: false, pacing })
+            Ok(Instance { companion: companion.transpose()?, spout, may_block, has_listener, active: false, pacing })
         });
         match opened {
             Ok(instance) => self.instance = Some(instance),
@@ -91,7 +129,7 @@ impl SpoutTask {
         name: &str,
         callback: impl FnOnce(&mut dyn Spout, &mut SpoutOutput<'_>) -> Result<T>,
     ) -> Option<T> {
-        let instance = self.instance.as_mut()?;
+        let instance = self.instance.as_mut().filter(|_| !self.closed)?;
         let mut out = SpoutOutput::new(&self.source, instance.may_block);
         let result = catch_panic(|| callback(instance.spout.as_mut(), &mut out));
         self.emitted += out.emitted;
@@ -100,8 +138,12 @@ impl SpoutTask {
     }
 
     fn recover(&mut self, callback: &str, error: &Error) {
-        self.life.record(callback, error);
-        if error.severity() != Severity::Tuple {
+        let message = self.life.record(callback, error);
+        let is_exact = self.life.context.topology().recovery == Recovery::Rollback;
+        if is_exact || self.rewinds() && error.severity() != Severity::Tuple {
+            // Only a checkpoint knows a position that agrees with what has been emitted.
+            self.life.lose_results(message);
+        } else if error.severity() != Severity::Tuple {
             drop_guarded(self.instance.take());
             self.exhausted = false;
             self.source.lock().forget_ids();
@@ -125,7 +167,7 @@ impl SpoutTask {
         let mut outcomes = std::mem::take(&mut self.outcomes);
         let any_failed = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(_)));
         let mut untold = outcomes.drain(..);
-        while untold.len() > 0 && self.instance.is_some() {
+        while untold.len() > 0 && self.instance.is_some() && !self.closed && !self.life.dead {
             self.call("ack or fail", |spout, out| {
                 untold.try_for_each(|outcome| match outcome {
                     Outcome::Acked(id) => spout.ack(id, out),
@@ -163,12 +205,33 @@ impl SpoutTask {
         });
         let (next, idle) = last_call.unwrap_or((Next::Poll, true));
         self.exhausted = next == Next::End;
+        self.source.lock().has_started = true;
         if let Some(instance) = &mut self.instance {
             instance.pacing.turn_taken(self.emitted - before, next, idle, control.now());
         }
     }
 
-    /// Announces the end of input, and closes the spout once its trees are settled.
+    /// Commits, cuts and saves for a spout that rewinds. Its source does that for any other.
+    fn checkpoint(&mut self) -> Result {
+        let Some(Instance { spout, .. }) =
+            self.instance.as_mut().filter(|_| self.life.context.component().traits.rewinds)
+        else {
+            return Ok(());
+        };
+        let Orders { cut, completed, .. } = self.life.orders;
+        self.saver.commit(spout.as_mut(), completed)?;
+        if cut.checkpoint > self.saver.passed {
+            let (mut source, since) = (self.source.lock(), self.life.control.now());
+            source.flush();
+            let extras = Extras { pending: source.save_pending(), ..Extras::default() };
+            self.saver.cut(spout.as_mut(), cut, extras, self.closed, since)?;
+            source.pass_barrier(cut.checkpoint);
+        }
+        while self.saver.save_more(spout.as_mut())? {}
+        Ok(())
+    }
+
+    /// Announces the end of input, and closes the spout once its trees are settled and committed.
     fn wind_down(&mut self) {
         let Some(epoch) = self.life.orders.epoch else { return };
         if !self.exhausted && self.life.orders.mode != Mode::Killed {
@@ -180,19 +243,24 @@ impl SpoutTask {
             return;
         }
         source.flush();
+        source.stop_watermarks();
+        self.life.announce(Marker::End { epoch, complete: self.exhausted }, &mut source.outbox);
+        let last_checkpoint =
+            *self.last_checkpoint.get_or_insert_with(|| self.life.last_checkpoint_after(source.passed));
+        let committed = source.committed.max(self.saver.committed());
         drop(source);
-        self.close();
-        self.life.announce(Marker::End { epoch, complete: self.exhausted }, &mut self.source.lock().outbox);
-        self.life.set_ended(Some(epoch));
+        if committed >= last_checkpoint {
+            self.close();
+            self.life.set_ended(Some(epoch));
+        }
     }
 
     fn close(&mut self) {
+        let Some(instance) = self.instance.as_mut().filter(|_| !self.closed) else { return self.closed = true };
         self.closed = true;
-        if let Some(mut instance) = self.instance.take() {
-            if let Err(error) = catch_panic(|| instance.spout.close()) {
-                self.life.record("close", &error);
-            }
-            drop_guarded(instance);
+        instance.companion = None;
+        if let Err(error) = catch_panic(|| instance.spout.close()) {
+            self.life.record("close", &error);
         }
     }
 }
@@ -205,6 +273,7 @@ impl Task for SpoutTask {
         let _logging_as_task = self.life.span.clone().entered();
         let mut source = self.source.lock();
         self.life.follow_orders(&mut source.outbox);
+        source.is_active = self.instance.as_ref().is_some_and(|instance| instance.active) && !self.exhausted;
         let (now, had_mail) = source.tend();
         let fault = source.outbox.take_fault().map(|fault| ("emit", Error::fatal(fault)));
         let error = fault.or(source.error.take());
@@ -219,28 +288,31 @@ impl Task for SpoutTask {
             self.recover(callback, &error);
             return true;
         }
-        if self.instance.is_none() && self.should_emit() && now >= self.life.rebuild_at {
+        if self.should_open() && now >= self.life.rebuild_at {
             self.open();
+            return true;
+        }
+        if let Err(error) = self.checkpoint() {
+            let message = self.life.record("a checkpoint", &error);
+            self.life.lose_results(message);
             return true;
         }
         let (before, had_outcomes) = (self.emitted, !self.outcomes.is_empty());
         self.follow_mode(now);
         any_failed |= self.tell_outcomes();
-        self.exhausted &= !any_failed;
+        self.exhausted &= !any_failed || self.closed;
         if let Some(instance) = self.instance.as_mut().filter(|_| self.life.wake.take() || any_failed) {
             instance.pacing.wake(now);
         }
         // What a callback emitted may have used up the room, or been refused.
-        if self.emitted != before {
+        if self.emitted != before || self.life.dead {
             return true;
         }
         if self.next_turn().is_some_and(|due| due <= now) {
             self.take_turn(now);
             return true;
         }
-        if !self.life.dead {
-            self.wind_down();
-        }
+        self.wind_down();
         had_mail || had_outcomes
     }
 
@@ -252,7 +324,7 @@ impl Task for SpoutTask {
             source.flush();
         }
         self.has_room = source.has_room();
-        let opens = self.instance.is_none() && self.should_emit();
+        let opens = self.should_open();
         let duties = [lingers, source.next_duty(), self.next_turn(), opens.then_some(self.life.rebuild_at)];
         earliest(duties).filter(|_| !self.life.dead)
     }
@@ -262,7 +334,13 @@ impl Task for SpoutTask {
         self.source.lock().flush();
         match halt {
             Halt::CleanUp => self.close(),
-            Halt::Abandon => drop_guarded(self.instance.take()),
+            Halt::RollBack if !self.rewinds() => {
+                let (source, exhausted, closed) = (Arc::clone(&self.source), self.exhausted, self.closed);
+                let survivor = Survivor { instance: self.instance.take(), source, exhausted, closed };
+                self.life.context.job.keep.lock().spouts.insert(self.life.context.task, survivor);
+            }
+            Halt::RollBack | Halt::Abandon => (),
         }
+        drop_guarded(self.instance.take());
     }
 }

@@ -1,6 +1,9 @@
 //! Event time: reading it from fields, and the watermarks that say how far it has come.
 
+pub(crate) mod lanes;
 pub(crate) mod splits;
+
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 pub use splits::SplitState;
@@ -42,5 +45,59 @@ impl Watermark {
             (true, false) => b,
             (false, true) => a,
         })
+    }
+}
+
+/// Watermarks go on every lane and cut batches short, so a task sends at most one in this time.
+const WATERMARK_PERIOD: Duration = Duration::from_millis(20);
+/// A watermark with no time is repeated this often while tuples flow, as a sign of life.
+const SIGN_OF_LIFE_PERIOD: Duration = Duration::from_millis(200);
+
+/// Decides when a task sends its watermark.
+pub(crate) struct Announcer {
+    period: Duration,
+    sent: Option<(Watermark, Instant)>,
+    offered: Option<Watermark>,
+    has_lived: bool,
+}
+
+impl Announcer {
+    /// A stepped clock does not move by itself, so under one nothing waits for the period.
+    pub fn new(is_stepped: bool) -> Self {
+        Self {
+            period: if is_stepped { Duration::ZERO } else { WATERMARK_PERIOD },
+            sent: None,
+            offered: None,
+            has_lived: false,
+        }
+    }
+
+    pub fn note_life(&mut self) {
+        self.has_lived = true;
+    }
+
+    /// Notes the current watermark, and says whether to send it now. It never goes back.
+    pub fn offer(&mut self, watermark: Option<Watermark>, now: Instant) -> bool {
+        let reached = self.sent.and_then(|(sent, _)| sent.time);
+        self.offered = watermark.map(|watermark| Watermark { time: watermark.time.max(reached), ..watermark });
+        self.offered.is_some() && (self.sent.is_none() || self.due_at().is_some_and(|due| due <= now))
+    }
+
+    pub fn take(&mut self, now: Instant) -> Option<Watermark> {
+        self.has_lived = false;
+        self.offered.take().inspect(|watermark| self.sent = Some((*watermark, now)))
+    }
+
+    pub fn due_at(&self) -> Option<Instant> {
+        match self.offered.zip(self.sent)? {
+            (offered, (sent, at)) if offered != sent => Some(at + self.period),
+            (Watermark { time: None, idle: false }, (_, at)) if self.has_lived => Some(at + SIGN_OF_LIFE_PERIOD),
+            _ => None,
+        }
+    }
+
+    /// Drops what was offered, when the task will send no more.
+    pub fn withdraw(&mut self) {
+        self.offered = None;
     }
 }

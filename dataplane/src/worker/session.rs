@@ -7,17 +7,37 @@ use std::time::Duration;
 use gale_wire::frame::{self, FrameError};
 use gale_wire::report::WorkerReport;
 use gale_wire::tls::{Endpoint, Identity, Stream};
-use gale_wire::worker::{Directive, Hello};
+use gale_wire::worker::{Directive, Hello, Opening};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(200);
 const DIAL_LIMIT: Duration = Duration::from_secs(2);
 
-pub(super) struct Session {
+pub(super) struct Nodes {
     pub endpoint: Arc<Endpoint>,
-    /// Its own node first.
-    pub nodes: Vec<String>,
+    /// The worker's own node first.
+    pub addresses: Vec<String>,
+}
+
+impl Nodes {
+    async fn dial(&self, address: &str) -> Option<Stream> {
+        timeout(DIAL_LIMIT, self.endpoint.connect(address, &Identity::Node)).await.ok()?.ok()
+    }
+
+    /// The first that answers, and its place in the list.
+    pub async fn dial_any(&self) -> Option<(usize, Stream)> {
+        for (place, address) in self.addresses.iter().enumerate() {
+            if let Some(stream) = self.dial(address).await {
+                return Some((place, stream));
+            }
+        }
+        None
+    }
+}
+
+pub(super) struct Session {
+    pub nodes: Arc<Nodes>,
     pub hello: Hello,
     pub reports: watch::Receiver<WorkerReport>,
     pub directives: mpsc::Sender<Directive>,
@@ -26,24 +46,11 @@ pub(super) struct Session {
 impl Session {
     pub async fn keep(mut self) {
         loop {
-            if let Some((place, stream)) = self.dial_any().await {
+            if let Some((place, stream)) = self.nodes.dial_any().await {
                 self.converse(place, stream).await;
             }
             sleep(REDIAL_PAUSE).await;
         }
-    }
-
-    async fn dial(&self, address: &str) -> Option<Stream> {
-        timeout(DIAL_LIMIT, self.endpoint.connect(address, &Identity::Node)).await.ok()?.ok()
-    }
-
-    async fn dial_any(&self) -> Option<(usize, Stream)> {
-        for (place, address) in self.nodes.iter().enumerate() {
-            if let Some(stream) = self.dial(address).await {
-                return Some((place, stream));
-            }
-        }
-        None
     }
 
     /// Talks to a node until the connection breaks. It returns to its own node as soon as that answers, so
@@ -53,7 +60,7 @@ impl Session {
         let own_node = async {
             loop {
                 sleep(REDIAL_PAUSE).await;
-                if let Some(stream) = self.dial(&self.nodes[0]).await {
+                if let Some(stream) = self.nodes.dial(&self.nodes.addresses[0]).await {
                     return stream;
                 }
             }
@@ -71,7 +78,7 @@ impl Session {
         reports: &mut watch::Receiver<WorkerReport>,
     ) -> Result<Infallible, FrameError> {
         let (mut reader, mut writer) = tokio::io::split(stream);
-        frame::write(&mut writer, &gale_wire::worker::Opening::Session(self.hello.clone())).await?;
+        frame::write(&mut writer, &Opening::Session(self.hello.clone())).await?;
         let listen = async {
             loop {
                 drop(self.directives.send(frame::read(&mut reader).await?).await);

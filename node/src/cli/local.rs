@@ -1,6 +1,6 @@
 //! `gale local`: a topology file in this process.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -27,7 +27,7 @@ struct Row<'a> {
     totals: Totals,
 }
 
-pub fn run(file: &Path, reading: &Reading, output: Output) -> Result<()> {
+pub fn run(file: &Path, state_dir: Option<PathBuf>, reading: &Reading, output: Output) -> Result<()> {
     let Contents::Text(text) = source::read(file)? else {
         return Err(Error::Usage(format!("{} is a binary; a Rust topology runs locally by itself", file.display())));
     };
@@ -39,7 +39,7 @@ pub fn run(file: &Path, reading: &Reading, output: Output) -> Result<()> {
 
     gale_dataplane::init_logging();
     let start = Instant::now();
-    let reports = gale_dataplane::run_local(topology.clone(), Arc::new(Builtins), source::folder_of(file)?)
+    let reports = gale_dataplane::run_local(topology.clone(), Arc::new(Builtins), source::folder_of(file)?, state_dir)
         .map_err(|cause| Error::TopologyFailed { name: name.clone(), cause: cause.to_string() })?;
     let seconds = start.elapsed().as_secs_f64();
 

@@ -1,14 +1,18 @@
 //! A spout task's bookkeeping: its trees, replays, dead letters and outgoing batches.
 
+mod commits;
+mod watermarks;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Guarantee, TaskId};
+use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Recovery, TaskId};
 use gale_wire::report::Counts;
 
-use super::monitor::Monitor;
+use self::commits::MOST_UNCOMMITTED;
+use self::watermarks::Wave;
 use super::{LINGER, back_off, earliest};
 use crate::ack::MOST_TREES;
 use crate::ack::post::{Mail, Mailbox, Notice};
@@ -16,6 +20,8 @@ use crate::ack::trees::{Slot, Trees};
 use crate::control::Control;
 use crate::flow::bell::Bell;
 use crate::flow::outbox::Outbox;
+use crate::time::Announcer;
+use crate::time::splits::Splits;
 use crate::tuple::write_value;
 use crate::{AsValue, Context, Error, MAX_DEPTH, Packed, Row, Value, Values};
 
@@ -61,12 +67,13 @@ struct Pending {
     stream: usize,
     task: Option<TaskId>,
     failures: u32,
+    wave: u32,
 }
 
 pub(crate) struct Source {
     pub outbox: Outbox,
     pub control: Arc<Control>,
-    pub splits: crate::time::splits::Splits,
+    pub splits: Splits,
     /// What the spout has not been told yet.
     pub(super) outcomes: Vec<Outcome>,
     pub(super) listening: Listening,
@@ -81,7 +88,22 @@ pub(crate) struct Source {
     kept_bytes: usize,
     rules: Rules,
     counts: Counts,
-    monitor: Arc<Monitor>,
+    context: Context,
+    /// The latest checkpoint whose barrier it has sent, and the latest that it knows to be complete.
+    pub(super) passed: u64,
+    pub(super) committed: u64,
+    orders_version: u64,
+    /// Completed trees since the last barrier, and before it.
+    uncommitted: Vec<Slot>,
+    committing: Vec<Slot>,
+    /// `None` if nothing in the topology uses event time.
+    announcer: Option<Announcer>,
+    wave: Wave,
+    /// Whether the spout has had the chance to name its splits.
+    pub(super) has_started: bool,
+    /// Whether the spout is active, and whether it also had room at the last look.
+    pub(super) is_active: bool,
+    is_free: bool,
     bell: Arc<Bell>,
     started: Instant,
     now: Instant,
@@ -101,6 +123,9 @@ pub(super) struct Listening {
 
 struct Rules {
     tracked: bool,
+    rewinds: bool,
+    /// Whether a completed tree waits for a checkpoint before it is acked.
+    defers: bool,
     most_pending: usize,
     timeout: Option<Duration>,
     default_stream: Option<usize>,
@@ -116,10 +141,12 @@ impl Source {
         bell: Arc<Bell>,
         control: Arc<Control>,
     ) -> Self {
-        let settings = context.settings();
+        let (settings, rewinds) = (context.settings(), context.component().traits.rewinds);
         let stream = |name: &str| outbox.streams.iter().position(|stream| stream.declared.name == name);
         let rules = Rules {
-            tracked: context.topology().guarantee == Guarantee::AtLeastOnce,
+            tracked: context.topology().recovery == Recovery::Replay,
+            rewinds,
+            defers: !rewinds && context.topology().components.iter().any(|component| component.traits.stateful),
             most_pending: settings
                 .max_spout_pending
                 .map_or(DEFAULT_MOST_PENDING, |most| (most as usize).min(MOST_TREES / 2)),
@@ -129,11 +156,11 @@ impl Source {
                 .filter(|index| outbox.streams[*index].has_readers())
                 .zip(settings.max_retries),
         };
-        let now = control.now();
+        let (now, restored) = (control.now(), control.orders().completed);
         Self {
             outbox,
             control,
-            splits: crate::time::splits::Splits::new(settings.watermark_idle),
+            splits: Splits::new(settings.watermark_idle),
             outcomes: Vec::new(),
             listening: Listening::default(),
             error: None,
@@ -145,7 +172,17 @@ impl Source {
             kept_bytes: 0,
             rules,
             counts: Counts::default(),
-            monitor: Arc::clone(&context.monitor),
+            context: context.clone(),
+            passed: restored,
+            committed: restored,
+            orders_version: 0,
+            uncommitted: Vec::new(),
+            committing: Vec::new(),
+            announcer: context.job.uses_event_time().then(|| Announcer::new(context.job.is_stepped)),
+            wave: Wave::default(),
+            has_started: false,
+            is_active: false,
+            is_free: false,
             bell,
             started: now,
             now,
@@ -171,9 +208,16 @@ impl Source {
         }
     }
 
+    /// Trees that have not completed, the failed ones that await replay included.
+    #[inline]
+    fn open_trees(&self) -> usize {
+        self.trees.len() - self.backlog()
+    }
+
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.trees.len() < self.rules.most_pending
+        self.open_trees() < self.rules.most_pending
+            && self.backlog() < MOST_UNCOMMITTED
             && self.kept_bytes < MOST_KEPT_BYTES
             && !self.outbox.alert
             && self.held_until.is_none()
@@ -181,7 +225,7 @@ impl Source {
 
     /// Whether every tree has been settled, and the spout told.
     pub(super) fn is_settled(&self) -> bool {
-        self.trees.len() == 0
+        self.open_trees() == 0
             && self.outcomes.is_empty()
             && !self.listening.in_progress
             && !self.listening.told_of_failure
@@ -189,6 +233,16 @@ impl Source {
 
     #[inline]
     pub fn emit(&mut self, address: Address<'_>, tracking: Tracking, values: &[Value<'_>]) {
+        self.track(address, tracking, values);
+        if let Some(announcer) = &mut self.announcer {
+            self.has_started = true;
+            self.splits.heard(self.outbox.take_event_time());
+            announcer.note_life();
+        }
+    }
+
+    #[inline]
+    fn track(&mut self, address: Address<'_>, tracking: Tracking, values: &[Value<'_>]) {
         let usual = self.rules.default_stream.filter(|_| address.stream.is_none());
         let Some(stream) = usual.or_else(|| self.outbox.find_stream(address.stream.unwrap_or(DEFAULT_STREAM))) else {
             return;
@@ -206,7 +260,8 @@ impl Source {
         let Some(slot) = self.trees.claim() else { return self.overflow() };
         let pending = self.trees.payload(slot);
         (pending.id, pending.stream, pending.task, pending.failures) = (id, stream, address.task, 0);
-        pending.kept = id.is_none() || self.rules.dead_letters.is_some();
+        pending.wave = self.wave.number;
+        pending.kept = id.is_none() || self.rules.rewinds || self.rules.dead_letters.is_some();
         if pending.kept {
             values.iter().for_each(|value| write_value(&mut pending.values, *value));
             self.kept_bytes += pending.values.len();
@@ -237,14 +292,20 @@ impl Source {
         if let Some((slot, born)) = self.trees.toggle(root, edges) {
             self.counts.acked += 1;
             self.counts.latency_micros += self.now_micros - born;
-            self.outcomes.extend(self.trees.payload(slot).id.map(Outcome::Acked));
+            let pending = self.trees.payload(slot);
+            self.wave.settle(pending.wave);
+            if self.rules.defers {
+                return self.uncommitted.push(slot);
+            }
+            self.outcomes.extend(pending.id.map(Outcome::Acked));
             self.release(slot);
         }
     }
 
     #[inline]
     fn release(&mut self, slot: Slot) {
-        let values = &mut self.trees.payload(slot).values;
+        let Pending { values, kept, .. } = self.trees.payload(slot);
+        *kept = false;
         self.kept_bytes -= values.len();
         values.clear();
         values.shrink_to(REUSED_BYTES);
@@ -256,11 +317,12 @@ impl Source {
         self.counts.failed += 1;
         let pending = self.trees.payload(slot);
         if !pending.kept {
+            self.wave.settle(pending.wave);
             self.outcomes.extend(pending.id.map(Outcome::Failed));
             return self.release(slot);
         }
         pending.failures = pending.failures.saturating_add(cause.is_some().into());
-        let mut pause = back_off(pending.failures, REPLAY_PAUSES.0, REPLAY_PAUSES.1);
+        let pause = back_off(pending.failures, REPLAY_PAUSES.0, REPLAY_PAUSES.1);
         if let (Some((errors, retries)), Some(cause)) = (self.rules.dead_letters, cause)
             && pending.failures > retries
             && pending.stream != errors
@@ -274,7 +336,8 @@ impl Source {
                 self.kept_bytes = self.kept_bytes - pending.values.len() + letter.len();
                 (pending.values, pending.stream, pending.task, pending.failures) = (letter, errors, None, 0);
                 self.counts.dead_lettered += 1;
-                pause = Duration::ZERO;
+                // At once, even if the source is held: this record may be what holds it.
+                return self.relaunch(slot);
             }
         }
         self.replays.push(Reverse((self.now + pause, slot)));
@@ -282,12 +345,17 @@ impl Source {
 
     /// Reads the mail, judges time-outs, replays and sends. Returns the time, and whether there was any mail.
     pub(super) fn tend(&mut self) -> (Instant, bool) {
+        let before = self.now;
         self.read_clock();
         self.held_until.take_if(|until| *until <= self.now);
         let had_mail = self.read_mail();
         self.sweep();
         self.outbox.retry();
         self.replay();
+        self.follow_checkpoints();
+        let was_free = self.is_free && self.has_room();
+        self.is_free = self.is_active && self.has_room();
+        self.pass_watermark_on(if was_free { self.now - before } else { Duration::ZERO });
         if self.now - self.flushed_at >= LINGER {
             self.flush();
         }
@@ -308,6 +376,7 @@ impl Source {
                 Notice::Lost(root) => self.trees.fail(*root).into_iter().for_each(|slot| self.fail(slot, None)),
                 Notice::AllLost => self.trees.fail_all().into_iter().for_each(|slot| self.fail(slot, None)),
                 Notice::Extend(root) => self.trees.extend(*root, self.now_micros),
+                Notice::Checkpoint(_) => (),
                 Notice::Hold => self.held_until = Some(self.now + HOLD),
             }
         }
@@ -334,20 +403,28 @@ impl Source {
         while self.next_replay().is_some_and(|due| due <= self.now)
             && let Some(Reverse((_, slot))) = self.replays.pop()
         {
-            let Pending { values, stream, task, failures, .. } = self.trees.payload(slot);
-            let is_new_letter = *failures == 0 && self.rules.dead_letters.is_some_and(|(errors, _)| errors == *stream);
-            self.counts.replayed += u64::from(!is_new_letter);
-            let (values, stream, task) = (values.clone(), *stream, *task);
-            Values::of_sound(&values).with_values(|values| self.launch(slot, stream, task, values));
+            self.counts.replayed += 1;
+            self.relaunch(slot);
         }
+    }
+
+    fn relaunch(&mut self, slot: Slot) {
+        let Pending { values, stream, task, .. } = self.trees.payload(slot);
+        let (values, stream, task) = (values.clone(), *stream, *task);
+        Values::of_sound(&values).with_values(|values| self.launch(slot, stream, task, values));
+        // It belongs to no split that is being read now.
+        self.outbox.take_event_time();
     }
 
     /// Sends part-filled batches, and publishes the figures.
     pub(super) fn flush(&mut self) {
+        if self.has_fresh_output() {
+            self.control.note_changes();
+        }
         (self.flushed_at, self.emitted_at_flush) = (self.now, self.outbox.emitted());
         self.outbox.flush();
-        let mut report = self.monitor.report.lock();
-        (report.counts, report.pending) = (self.counts, self.trees.len() as u64);
+        let mut report = self.context.monitor.report.lock();
+        (report.counts, report.pending) = (self.counts, self.open_trees() as u64);
         self.outbox.fill_report(&mut report);
     }
 
@@ -363,8 +440,8 @@ impl Source {
 
     /// When [`Self::tend`] is next needed if no bell rings.
     pub(super) fn next_duty(&self) -> Option<Instant> {
-        let sweeps = self.rules.timeout.is_some() && self.trees.len() > 0;
-        earliest([sweeps.then_some(self.next_sweep), self.next_replay(), self.held_until])
+        let sweeps = self.rules.timeout.is_some() && self.open_trees() > 0;
+        earliest([sweeps.then_some(self.next_sweep), self.next_replay(), self.held_until, self.next_watermark_duty()])
     }
 
     /// Forgets the ids of a spout that is being replaced: its successor would take them for its own.

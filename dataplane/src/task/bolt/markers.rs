@@ -1,0 +1,137 @@
+//! What a bolt does about barriers and the end of its input.
+
+use std::time::Instant;
+
+use gale_topology::Recovery;
+
+use super::calls::with_emit_fault;
+use super::{BoltTask, Stage};
+use crate::flow::lane::Marker;
+use crate::task::guard::catch_panic;
+use crate::task::saver::{Extras, Saver};
+use crate::{Bolt, Error, Result};
+
+impl BoltTask {
+    /// Commits, cuts and saves, as far as each is due.
+    pub(super) fn checkpoint(&mut self) -> bool {
+        if !self.life.control.takes_checkpoints() || self.bolt.is_none() {
+            return false;
+        }
+        let completed = self.life.orders.completed;
+        self.with_saver("commit", |saver, bolt| saver.commit(bolt, completed));
+        let cuts = self.inbox.is_aligned() && self.is_ready_for_barrier();
+        if cuts {
+            self.cut();
+        }
+        self.with_saver("a checkpoint", Saver::save_more).unwrap_or(false) || cuts
+    }
+
+    fn with_saver<T>(
+        &mut self,
+        doing: &str,
+        action: impl FnOnce(&mut Saver, &mut (dyn Bolt + 'static)) -> Result<T>,
+    ) -> Option<T> {
+        let bolt = self.bolt.as_mut().filter(|_| !self.life.dead && self.out.loss.is_none())?;
+        action(&mut self.saver, bolt.as_mut())
+            .map_err(|error| self.out.loss = Some(self.life.record(doing, &error)))
+            .ok()
+    }
+
+    /// A barrier waits for whatever a restore would not bring back.
+    fn is_ready_for_barrier(&mut self) -> bool {
+        let waits = match self.recovery() {
+            Recovery::None => false,
+            Recovery::Replay => self.out.holds_results(),
+            Recovery::Rollback => self.ask(Bolt::is_busy) == Some(true),
+        };
+        if !waits {
+            self.barrier_waits_since = None;
+        } else if self.recovery() == Recovery::Replay && self.barrier_waits_since.is_none() {
+            self.barrier_waits_since = Some(self.out.now);
+            self.call("drain", |bolt, out| bolt.drain(out));
+            return !self.out.holds_results();
+        } else if self.barrier_deadline().is_some_and(|deadline| deadline <= self.out.now) {
+            let error = Error::new("a result, which no spout can replay, was not acked within the message time-out");
+            self.out.loss = Some(self.life.record("a checkpoint", &error.without_place()));
+        }
+        !waits
+    }
+
+    pub(super) fn barrier_deadline(&self) -> Option<Instant> {
+        self.barrier_waits_since
+            .zip(self.life.context.settings().message_timeout)
+            .map(|(since, timeout)| since + timeout)
+    }
+
+    fn cut(&mut self) {
+        let (cut, since) = (self.life.orders.cut, self.life.control.now());
+        self.barrier_waits_since = None;
+        if self.stage == Stage::Running {
+            self.call("before_checkpoint", |bolt, out| bolt.before_checkpoint(out));
+        }
+        self.send_everything();
+        let watermark = self.times.as_ref().and_then(|times| times.reached);
+        let (extras, closed) =
+            (Extras { finished: self.finished, watermark, ..Extras::default() }, self.stage == Stage::Closed);
+        if self.with_saver("a checkpoint", |saver, bolt| saver.cut(bolt, cut, extras, closed, since)).is_some() {
+            self.out.outbox.mark(Marker::Barrier { checkpoint: cut.checkpoint });
+            self.inbox.resume();
+        }
+    }
+
+    /// Drains, probes, finishes and closes, as far as the markers received allow.
+    pub(super) fn advance(&mut self) -> bool {
+        let Some(epoch) = self.life.orders.epoch.filter(|epoch| self.progress.has_drained(*epoch)) else {
+            return false;
+        };
+        let executed = self.out.executed();
+        if self.stage == Stage::Running
+            && self.bolt.is_some()
+            && self.cursor.is_none()
+            && self.drained_at.replace(executed) != Some(executed)
+        {
+            self.call("drain", |bolt, out| bolt.drain(out));
+            return true;
+        }
+        let mut advanced = self.life.announce(Marker::Drain { epoch }, &mut self.out.outbox);
+        if self.bolt.is_none() || self.stage == Stage::Running && self.ask(Bolt::is_busy) == Some(true) {
+            return advanced;
+        }
+        if let Some(probe) = self.progress.next_probe(epoch, executed + self.out.outbox.emitted()) {
+            advanced |= self.life.announce(probe, &mut self.out.outbox);
+        }
+        match self.progress.end(epoch).filter(|_| self.cursor.is_none()) {
+            Some(complete) => self.end(epoch, complete) || advanced,
+            None => advanced,
+        }
+    }
+
+    fn end(&mut self, epoch: u64, complete: bool) -> bool {
+        if self.stage == Stage::Running {
+            // The event timers all fire before `finish`.
+            if complete && std::mem::replace(&mut self.out.watermark, i64::MAX) != i64::MAX {
+                return true;
+            }
+            // Errors are fatal here: a new instance would not have the results that this one failed to deliver.
+            if complete && !self.finished {
+                self.finished = self.call("finish", |bolt, out| {
+                    with_emit_fault(catch_panic(|| bolt.finish(out)), out).map_err(Error::fatal)
+                });
+            }
+            self.send_everything();
+            if !self.check_for_loss() || self.bolt.is_none() {
+                return true;
+            }
+            self.stage = Stage::Ended(self.life.last_checkpoint_after(self.saver.passed));
+        }
+        let mut advanced = self.life.announce(Marker::End { epoch, complete }, &mut self.out.outbox);
+        if matches!(self.stage, Stage::Ended(checkpoint) if checkpoint <= self.saver.committed()) {
+            advanced = self.call("cleanup", |bolt, _| catch_panic(|| bolt.cleanup()).map_err(Error::fatal));
+            self.stage = Stage::Closed;
+        }
+        if self.stage == Stage::Closed && !self.life.dead {
+            self.life.set_ended(Some(epoch));
+        }
+        advanced
+    }
+}

@@ -1,0 +1,22 @@
+//! What a worker keeps from one attempt to the next.
+//!
+//! A checkpoint cannot restore a spout that does not rewind or a bolt that keeps its own state, so their
+//! instances live on. Whatever they may hold from their context must therefore live on too.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gale_topology::TaskId;
+
+use super::WakeFlag;
+use super::monitor::Monitor;
+use crate::flow::bell::Bell;
+
+#[derive(Default)]
+pub(crate) struct Keep {
+    /// By each executor's first task.
+    pub bells: BTreeMap<TaskId, Arc<Bell>>,
+    pub tasks: BTreeMap<TaskId, (Arc<WakeFlag>, Arc<Monitor>)>,
+    pub(super) bolts: BTreeMap<TaskId, super::bolt::Survivor>,
+    pub(super) spouts: BTreeMap<TaskId, super::spout::Survivor>,
+}

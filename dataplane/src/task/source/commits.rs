@@ -1,0 +1,103 @@
+//! A spout's trees and checkpoints.
+//!
+//! A spout that rewinds saves its open tuples with its position, and emits them again after a restore. One that
+//! does not keeps each completed tree until a checkpoint holds its effects, and only then acks it.
+
+use std::time::Duration;
+
+use super::{Address, MOST_KEPT_BYTES, Outcome, Source, Tracking};
+use crate::checkpoint::blob::Section;
+use crate::flow::lane::Marker;
+use crate::task::saver;
+use crate::tuple::{check_values, write_value};
+use crate::{AsValue, Error, Result, Row, Value, Values};
+
+/// The spout pauses while this many completed trees wait for a checkpoint.
+pub(super) const MOST_UNCOMMITTED: usize = 1 << 20;
+
+impl Source {
+    /// Completed trees that wait for a checkpoint.
+    pub(super) fn backlog(&self) -> usize {
+        self.uncommitted.len() + self.committing.len()
+    }
+
+    pub(in crate::task) fn pass_barrier(&mut self, checkpoint: u64) {
+        self.passed = checkpoint;
+        self.committing.append(&mut self.uncommitted);
+        self.outbox.mark(Marker::Barrier { checkpoint });
+    }
+
+    /// A spout that does not rewind has nothing to save, so its barriers need not wait for `next` to return.
+    pub(super) fn follow_checkpoints(&mut self) {
+        if let Some(orders) = self.control.new_orders(&mut self.orders_version).filter(|_| !self.rules.rewinds) {
+            self.commit(orders.completed);
+            if orders.cut.checkpoint > self.passed {
+                self.flush();
+                self.pass_barrier(orders.cut.checkpoint);
+                self.control
+                    .deposit(Section { header: saver::header(&self.context), segments: Vec::new() }, Duration::ZERO);
+            }
+        }
+        if !self.uncommitted.is_empty() {
+            self.control.note_changes();
+            if self.uncommitted.len() >= MOST_UNCOMMITTED / 4 || self.kept_bytes >= MOST_KEPT_BYTES / 2 {
+                self.control.want_checkpoint(self.passed + 1);
+            }
+        }
+    }
+
+    fn commit(&mut self, completed: u64) {
+        if self.passed <= completed {
+            for slot in std::mem::take(&mut self.committing) {
+                self.outcomes.extend(self.trees.payload(slot).id.map(Outcome::Acked));
+                self.release(slot);
+            }
+            self.committed = self.passed;
+            self.context.monitor.set_committed(self.committed, &self.control);
+        }
+    }
+
+    /// Carries on with the lanes of a new attempt, and fails every tree whose effects its checkpoint lacks.
+    pub(in crate::task) fn rewire(&mut self, mut next: Self) {
+        self.commit(next.passed);
+        let mut lost = self.trees.fail_all();
+        lost.append(&mut self.committing);
+        lost.append(&mut self.uncommitted);
+        std::mem::swap(self, &mut next);
+        let old = next;
+        (self.trees, self.replays, self.kept_bytes, self.outcomes) =
+            (old.trees, old.replays, old.kept_bytes, old.outcomes);
+        (self.listening, self.splits, self.wave.number) = (old.listening, old.splits, old.wave.number);
+        self.started = old.started;
+        self.read_clock();
+        lost.into_iter().for_each(|slot| self.fail(slot, None));
+    }
+
+    /// Each tuple whose tree has not completed, as three values: its stream, its task, and its own bytes.
+    pub(in crate::task) fn save_pending(&mut self) -> Vec<u8> {
+        let mut saved = Vec::new();
+        for pending in self.trees.payloads().filter(|pending| pending.kept) {
+            write_value(&mut saved, Value::Text(&self.outbox.streams[pending.stream].declared.name));
+            write_value(&mut saved, pending.task.as_value());
+            write_value(&mut saved, Value::Bytes(&pending.values));
+        }
+        saved
+    }
+
+    pub(in crate::task) fn restore_pending(&mut self, saved: &[u8]) -> Result {
+        let damaged = || Error::fatal("its saved pending tuples are damaged");
+        let mut values = Values::of_sound(Some(saved).filter(|saved| check_values(saved)).ok_or_else(damaged)?);
+        while let Some(stream) = values.next() {
+            let (Value::Text(stream), Some(task), Some(Value::Bytes(tuple))) = (stream, values.next(), values.next())
+            else {
+                return Err(damaged());
+            };
+            let task = if let Value::Int(task) = task { u32::try_from(task).ok() } else { None };
+            let tuple = Values::of_sound(Some(tuple).filter(|tuple| check_values(tuple)).ok_or_else(damaged)?);
+            tuple.with_values(|tuple| self.track(Address { stream: Some(stream), task }, Tracking::Replayed, tuple));
+        }
+        // They belong to no split that is being read now.
+        self.outbox.take_event_time();
+        Ok(())
+    }
+}

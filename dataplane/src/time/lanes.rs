@@ -1,0 +1,111 @@
+//! Works out a bolt's watermark from its lanes', and when to pass it on.
+
+use std::time::{Duration, Instant};
+
+use super::splits::Split;
+use super::{Announcer, Watermark};
+use crate::Context;
+use crate::flow::lane::Marker;
+use crate::flow::sender::Course;
+
+/// A bolt that is always busy stops taking input once a watermark has waited this long for it.
+const LONGEST_BUSY_WAIT: Duration = Duration::from_millis(200);
+/// The most silence that one sign of life from a sender can vouch for.
+const MOST_SILENCE_AT_ONCE: Duration = Duration::from_secs(1);
+
+struct Lane {
+    course: Course,
+    /// `None` holds everything back.
+    heard: Option<Watermark>,
+    heard_at: Instant,
+    /// Where the time field first exists, each lane is a split.
+    split: Split,
+}
+
+pub(crate) struct LaneTimes {
+    lanes: Vec<Lane>,
+    is_origin: bool,
+    idle_after: Duration,
+    /// The input's watermark; the outer `None` says that it must be worked out again.
+    input: Option<Option<Watermark>>,
+    /// The furthest that it has been, short of the end of input.
+    pub reached: Option<i64>,
+    announcer: Announcer,
+    busy_since: Option<Instant>,
+}
+
+impl LaneTimes {
+    pub fn new(courses: impl Iterator<Item = Course>, context: &Context, now: Instant) -> Self {
+        Self {
+            lanes: courses.map(|course| Lane { course, heard: None, heard_at: now, split: Split::default() }).collect(),
+            is_origin: !context.component().time_fields.is_empty(),
+            idle_after: context.settings().watermark_idle,
+            input: None,
+            reached: None,
+            announcer: Announcer::new(context.job.is_stepped),
+            busy_since: None,
+        }
+    }
+
+    pub fn note(&mut self, lane: usize, marker: Marker, now: Instant) {
+        let lane = &mut self.lanes[lane];
+        let watermark = match marker {
+            Marker::Time(watermark) => watermark,
+            Marker::End { complete: true, .. } => {
+                Watermark { time: lane.heard.and_then(|heard| heard.time), idle: true }
+            }
+            _ => return,
+        };
+        if lane.heard.replace(watermark).is_none() {
+            // What came before was not in its source's order.
+            lane.split = Split::default();
+        }
+        // Silence counts only while the sender is seen to send elsewhere, never while it is held back.
+        let since = now - std::mem::replace(&mut lane.heard_at, now);
+        lane.split.silence += if watermark.idle { self.idle_after } else { since.min(MOST_SILENCE_AT_ONCE) };
+        self.announcer.note_life();
+        self.input = None;
+    }
+
+    /// Notes the latest event time emitted for a lane's tuples or, with no lane, by the bolt's own accord.
+    pub fn emitted(&mut self, lane: Option<usize>, time: Option<i64>) {
+        if self.is_origin && (lane.is_some() || time.is_some()) {
+            let lanes = lane.map_or(0..self.lanes.len(), |lane| lane..lane + 1);
+            self.lanes[lanes].iter_mut().for_each(|lane| lane.split.heard(time));
+            self.input = None;
+        }
+    }
+
+    pub fn input(&mut self) -> Option<Watermark> {
+        let input = *self.input.get_or_insert_with(|| {
+            let mut lanes = self.lanes.iter().filter(|lane| lane.course != Course::Back);
+            let watermark = |lane: &Lane| {
+                lane.heard.map(|heard| if self.is_origin { lane.split.watermark(self.idle_after) } else { heard })
+            };
+            Watermark::combine(lanes.clone().filter_map(watermark)).filter(|_| lanes.all(|lane| lane.heard.is_some()))
+        });
+        self.reached = self.reached.max(input.and_then(|input| input.time));
+        input
+    }
+
+    /// The watermark to send now, if any. It never overtakes what a busy bolt has yet to emit.
+    pub fn next_output(&mut self, output: Option<Watermark>, is_busy: bool, now: Instant) -> Option<Watermark> {
+        let is_due = self.announcer.offer(output, now);
+        self.busy_since = if is_due && is_busy { self.busy_since.or(Some(now)) } else { None };
+        (is_due && !is_busy).then(|| self.announcer.take(now)).flatten()
+    }
+
+    /// For a task that can send nothing now.
+    pub fn withdraw(&mut self) {
+        self.announcer.withdraw();
+        self.busy_since = None;
+    }
+
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        self.busy_since.is_some_and(|since| now - since >= LONGEST_BUSY_WAIT)
+    }
+
+    pub fn next_duty(&self) -> Option<Instant> {
+        self.announcer.due_at().filter(|_| self.busy_since.is_none())
+    }
+}
