@@ -7,9 +7,11 @@ mod command_line;
 mod dev;
 mod files;
 mod membership;
+mod multilang;
 mod pages;
 mod placement;
 mod recovery;
+mod rust;
 mod security;
 mod word_count;
 

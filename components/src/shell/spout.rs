@@ -66,7 +66,7 @@ impl Turns {
             child.wait(PULSE);
             let heard = child.receive(|message, requests| self.handle(message, requests, out))?;
             child.send();
-            child.check(&heard, Some((command, 1)))?;
+            child.check(&heard, Some((&format!("`{command}`"), 1)))?;
         }
         Ok(())
     }
