@@ -18,11 +18,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use gale_raft::state::{ClusterState, Command, Member, Outcome};
+use gale_raft::state::{ClusterState, Command, Member, Outcome, Refusal};
 use gale_raft::{Entry, Replica};
 use gale_topology::{Config, NodeSettings};
 use gale_wire::secret::Secret;
-use gale_wire::tls::{Authority, Endpoint};
+use gale_wire::tls::{Authority, Endpoint, HANDSHAKE_TIMEOUT};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -128,6 +128,10 @@ async fn open(
 
     let unusable = |cause| NodeError::DataDir { folder: options.data_dir.clone(), cause };
     let folders = Folders::create(&options.data_dir).map_err(unusable)?;
+    let peers = peer::Client::new(endpoint.clone());
+    if let Some(member) = options.join.as_ref().filter(|_| folders::entries(&folders.raft()).next().is_none()) {
+        check_name(&peers, member, &name, &peer).await?;
+    }
     let replica = Replica::start(gale_raft::Options {
         data_dir: folders.raft(),
         address: peer.clone(),
@@ -149,12 +153,22 @@ async fn open(
         authority,
         folders,
         replica,
-        peers: peer::Client::new(endpoint.clone()),
+        peers,
         blobs,
         outbox: Default::default(),
         nimbus: Default::default(),
     };
     Ok((Arc::new(node), endpoint))
+}
+
+/// Registering would refuse a taken name too, but only once the newcomer had become part of the Raft group.
+async fn check_name(peers: &peer::Client, member: &str, name: &str, address: &str) -> Result<(), NodeError> {
+    match tokio::time::timeout(HANDSHAKE_TIMEOUT, peers.call(member, &peer::Request::Member(name.to_owned()))).await {
+        Ok(Ok(peer::Reply::Member(Some(Member { name, peer, .. })))) if peer != address => {
+            Err(NodeError::Refused(Refusal::NodeNameTaken { name, peer }))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Registers the node, which also brings its replica up to date, and then does what needs that.

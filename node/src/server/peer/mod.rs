@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_raft::state::Blob;
+use gale_raft::state::{Blob, Member};
 use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, PeerError};
@@ -42,6 +42,8 @@ pub enum Request {
     Inspect { pattern: String, deep: bool },
     /// Take a step in finding out whether nodes share a folder.
     Probe { folder: PathBuf, request: String, step: Step },
+    /// Say which member has this name.
+    Member(String),
 }
 
 /// The answer to a [`Request`].
@@ -53,6 +55,7 @@ pub enum Reply {
     View(Result<String, views::Missing>),
     Name(String),
     Files(Fingerprint),
+    Member(Option<Member>),
 }
 
 /// Asks the node at an address, which may be this one.
@@ -84,6 +87,7 @@ async fn answer(node: &Arc<Node>, request: Request) -> Reply {
         }
         Request::View(query) => views::as_leader(node, &query).await.map(Reply::View),
         Request::Hold { blob, request } => blobs::hold(node, &blob, &request).await.map(|()| Reply::Done),
+        Request::Member(name) => Ok(Reply::Member(node.state().members.get(&name).cloned())),
         Request::Name => Ok(Reply::Name(node.member.name.clone())),
         Request::Inspect { pattern, deep } => blocking(move || probe::inspect(&pattern, deep)).await.map(Reply::Files),
         Request::Probe { folder, request, step } => {

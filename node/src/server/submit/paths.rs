@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use gale_components::matching_files;
 use gale_raft::state::Site;
 use gale_topology::{Component, PathAccess, PathUse, Topology, bundled_path};
 use tempfile::TempDir;
 
 use super::SubmitError::{self, Invalid};
-use super::probe::{self, Fingerprint, Step};
+use super::probe::{Fingerprint, Step};
 use crate::server::peer::{self, PeerError, Reply, Request};
 use crate::server::{Node, blocking};
 
@@ -53,7 +54,7 @@ pub async fn bundle(topology: &mut Topology, sent: TempDir, url: &str) -> Result
             inputs.push((component.id.clone(), path));
         }
     }
-    let is_missing = move |(_, path): &(String, String)| probe::matches(sent.path(), &bundled_path(path)).is_err();
+    let is_missing = move |(_, path): &(String, String)| matching_files(sent.path(), &bundled_path(path)).is_err();
     match blocking(move || Ok(inputs.into_iter().find(is_missing))).await? {
         None => Ok(()),
         Some((component, path)) => Err(Invalid(format!(

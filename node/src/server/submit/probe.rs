@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use gale_components::matching_files;
 use ring::digest;
 use serde::{Deserialize, Serialize};
 
@@ -28,31 +29,12 @@ pub enum Step {
     Remove,
 }
 
-/// What a path or a glob names, in order and without folders. A name that exists is not read as a glob.
-pub fn matches(folder: &Path, pattern: &str) -> io::Result<Vec<PathBuf>> {
-    let mut found = vec![folder.join(pattern)];
-    if found[0].is_dir() {
-        return Err(io::Error::other("it is a folder; to read the files in it, end the path with /*"));
-    }
-    if !found[0].exists() {
-        let escaped = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        found = glob::glob_with(&escaped.to_string_lossy(), options).map_err(io::Error::other)?.flatten().collect();
-    }
-    found.retain(|path| path.is_file());
-    if found.is_empty() {
-        Err(io::Error::new(io::ErrorKind::NotFound, "there is no such regular file"))
-    } else {
-        Ok(found)
-    }
-}
-
 /// Fails if nothing matches, or something cannot be read.
 pub fn inspect(pattern: &str, deep: bool) -> io::Result<Fingerprint> {
     let (mut listing, mut identity) = (digest::Context::new(&digest::SHA256), digest::Context::new(&digest::SHA256));
     let mut bytes = 0;
     let mut chunk = vec![0; 256 << 10];
-    for path in matches(Path::new("/"), pattern)? {
+    for path in matching_files(Path::new("/"), pattern)? {
         let about = fs::metadata(&path)?;
         bytes += about.len();
         listing.update(path.as_os_str().as_bytes());

@@ -74,7 +74,7 @@ impl Driver {
             names.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect();
         let survivors: Vec<Process> =
             topologies.iter().flat_map(|id| Process::survivors(&node.folders.topology(id))).collect();
-        let supervisor = Supervisor::new(node.member.name.clone(), topologies);
+        let supervisor = Supervisor::new(node.member.clone(), topologies);
         let mut driver = Self { node, supervisor, work: FuturesUnordered::new(), unpacked: HashMap::new() };
         for process in survivors {
             driver.unpacked.insert(process.worker.topology.clone(), Arc::new(OnceCell::new_with(Some(()))));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_raft::state::{ClusterState, TopologyRecord};
+use gale_raft::state::{ClusterState, Member, TopologyRecord};
 use gale_wire::worker::{Directive, WorkerId};
 
 use crate::server::RETRY;
@@ -60,7 +60,7 @@ pub enum Event {
 
 /// Keeps one node's processes in line with the cluster's state.
 pub struct Supervisor {
-    node: String,
+    node: Member,
     seats: BTreeMap<SeatKey, LocalSeat>,
     /// The topologies that may have a folder here.
     folders: BTreeSet<String>,
@@ -99,7 +99,7 @@ struct Running {
 }
 
 impl Supervisor {
-    pub fn new(node: String, folders: BTreeSet<String>) -> Self {
+    pub fn new(node: Member, folders: BTreeSet<String>) -> Self {
         Self { node, seats: BTreeMap::new(), folders, is_stopping: false }
     }
 
@@ -133,9 +133,11 @@ impl Supervisor {
     }
 
     pub fn decide(&mut self, state: &ClusterState, now: Instant) -> Vec<Action> {
+        // Seats go by name, and until this node has registered its name may be another's.
+        let takes_seats = !self.is_stopping && state.members.get(&self.node.name) == Some(&self.node);
         let mut wanted = BTreeMap::new();
-        for record in state.topologies.values().filter(|record| record.status.wants_workers() && !self.is_stopping) {
-            for (index, _, worker) in record.workers().filter(|(_, node, _)| *node == self.node) {
+        for record in state.topologies.values().filter(|record| record.status.wants_workers() && takes_seats) {
+            for (index, _, worker) in record.workers().filter(|(_, node, _)| *node == self.node.name) {
                 self.folders.insert(record.id.clone());
                 self.seats.entry((record.id.clone(), index)).or_default();
                 wanted.insert((record.id.clone(), index), (record, worker));

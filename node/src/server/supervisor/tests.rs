@@ -1,6 +1,6 @@
 //! Stories of a supervisor, with events and the clock in the test's hands.
 
-use gale_raft::state::ClusterState;
+use gale_raft::state::{ClusterState, Member};
 use gale_topology::{Placement, WorkerSlot};
 
 use super::reconciler::{FIRST_PAUSE, GRACE, START_LIMIT, STEADY};
@@ -21,8 +21,8 @@ impl Story {
     fn assigned() -> Self {
         let mut state = fixtures::cluster(&["here", "there"]);
         let id = fixtures::submit(&mut state, fixtures::submission("words", 1));
-        let mut story =
-            Self { state, supervisor: Supervisor::new("here".into(), BTreeSet::new()), now: Instant::now(), id };
+        let supervisor = Supervisor::new(state.members["here"].clone(), BTreeSet::new());
+        let mut story = Self { state, supervisor, now: Instant::now(), id };
         story.assign("here");
         story
     }
@@ -99,13 +99,20 @@ fn a_refused_command_is_tried_again_after_a_pause() {
 #[test]
 fn a_restarted_node_keeps_a_survivor_even_while_its_replica_lags_and_replaces_a_casualty() {
     let (mut story, worker) = Story::running();
-    story.supervisor = Supervisor::new("here".into(), [story.id.clone()].into());
+    story.supervisor = Supervisor::new(story.state.members["here"].clone(), [story.id.clone()].into());
     story.supervisor.handle(Event::Running { worker: worker.clone(), pid: PID }, story.now);
     assert_eq!(story.supervisor.decide(&ClusterState::default(), story.now + START_LIMIT), []);
     assert_eq!(story.after(START_LIMIT), []);
 
-    story.supervisor = Supervisor::new("here".into(), [story.id.clone()].into());
+    story.supervisor = Supervisor::new(story.state.members["here"].clone(), [story.id.clone()].into());
     assert!(matches!(&story.next()[..], [Action::Vacate { worker: lost, .. }] if *lost == worker));
+}
+
+#[test]
+fn a_node_with_the_name_of_another_leaves_its_seats_alone() {
+    let (mut story, _) = Story::running();
+    story.supervisor = Supervisor::new(Member { id: 9, ..story.state.members["here"].clone() }, BTreeSet::new());
+    assert_eq!(story.next(), []);
 }
 
 #[test]
