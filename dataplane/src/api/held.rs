@@ -20,6 +20,7 @@ pub(crate) type Dropped = Arc<Mutex<Vec<Root>>>;
 #[must_use = "a held tuple that is neither acked nor failed times out"]
 pub struct Held {
     pub(super) tuple: OwnedTuple,
+    pub(super) end_address: usize,
     pub(super) roots: SmallVec<[Root; 2]>,
     pub(super) edge: u64,
     pub(super) since: Instant,

@@ -35,6 +35,8 @@ pub struct Output {
     pub(crate) dropped: Dropped,
     /// Why a final result failed, if one has.
     pub(crate) lost_final: Option<String>,
+    /// Where the tuple that was last held ends in its batch, until it is settled or the tuple loop pauses.
+    pub(crate) last_held: Option<usize>,
     default_stream: Option<usize>,
     held_micros: u64,
     tasks: Vec<TaskId>,
@@ -50,6 +52,7 @@ impl Output {
             now,
             dropped: Arc::default(),
             lost_final: None,
+            last_held: None,
             held_micros: 0,
             tasks: Vec::new(),
         }
@@ -91,9 +94,11 @@ impl Output {
     /// Keeps the tuple being executed, and its trees open, until it is acked or failed by hand.
     pub fn hold(&mut self, input: &Tuple<'_>) -> Held {
         self.count(input, |outcomes| outcomes.unsettled += 1);
+        self.last_held = Some(input.end_address());
         let anchors = &mut self.outbox.anchors;
         Held {
             tuple: input.to_owned(),
+            end_address: input.end_address(),
             roots: anchors.roots().into(),
             edge: anchors.new_edge(),
             since: self.now,
@@ -103,6 +108,7 @@ impl Output {
 
     /// Acks a held tuple.
     pub fn ack(&mut self, mut held: Held) {
+        self.last_held.take_if(|end| *end == held.end_address);
         self.count(&held.tuple(), |outcomes| outcomes.unsettled = outcomes.unsettled.saturating_sub(1));
         self.held_micros += self.now.saturating_duration_since(held.since).as_micros() as u64;
         for root in held.roots.drain(..) {
@@ -112,6 +118,7 @@ impl Output {
 
     /// Fails a held tuple, and so each of its trees. The cause goes with a dead letter.
     pub fn fail(&mut self, mut held: Held, cause: impl fmt::Display) {
+        self.last_held.take_if(|end| *end == held.end_address);
         self.count(&held.tuple(), |outcomes| {
             outcomes.unsettled = outcomes.unsettled.saturating_sub(1);
             outcomes.failed += 1;

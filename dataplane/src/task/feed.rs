@@ -84,6 +84,7 @@ impl Feed<'_> {
     /// Tidies up after [`Self::run`], however it ended. A `failure` fails the last tuple executed.
     pub(crate) fn pause(&mut self, out: &mut Output, failure: Option<&str>) {
         let cursor = &mut *self.cursor;
+        let is_held = out.last_held.take() == Some(cursor.batch.as_ptr().addr() + cursor.at);
         let mut edge = 0;
         if let Some(run) = read_run(&cursor.batch, cursor.run_at)
             && let Some(Some(input)) = self.inputs.get(run.stream)
@@ -91,7 +92,9 @@ impl Feed<'_> {
         {
             out.outcomes[input.index].executed += std::mem::take(&mut cursor.executed);
             if let Some(cause) = failure {
-                out.outcomes[input.index].failed += 1;
+                let outcomes = &mut out.outcomes[input.index];
+                outcomes.failed += 1;
+                outcomes.unsettled = outcomes.unsettled.saturating_sub(is_held.into());
                 out.fail_trees(run.roots(), cause);
                 cursor.failed = true;
             }

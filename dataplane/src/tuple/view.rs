@@ -117,6 +117,11 @@ impl<'a> Tuple<'a> {
         &self.onward[..self.length]
     }
 
+    /// Tells it from the other tuples of its batch.
+    pub(crate) fn end_address(&self) -> usize {
+        self.bytes().as_ptr_range().end.addr()
+    }
+
     /// The stream that it came on.
     pub fn input(&self) -> &'a Input {
         self.input
