@@ -2,7 +2,7 @@
 
 use gale_dataplane::PackError;
 
-use crate::{AsValue, Packed, Row, Value};
+use crate::{AsValue, List, Packed, Row, Value};
 
 pub(crate) struct OwnedRow(Packed);
 
@@ -13,10 +13,8 @@ impl OwnedRow {
 }
 
 impl Row for OwnedRow {
-    fn with_values<R>(&self, use_values: impl FnOnce(&[Value<'_>]) -> R) -> R {
-        match self.0.as_value() {
-            Value::List(values) => values.iter().with_values(use_values),
-            only => use_values(&[only]),
-        }
+    fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+        let list = if let Value::List(list) = self.0.as_value() { Some(list) } else { None };
+        list.into_iter().flat_map(List::iter)
     }
 }
