@@ -2,7 +2,9 @@
 
 mod cluster;
 mod peers;
+mod pystorm_rows;
 mod rows;
+mod rust_rows;
 mod table;
 mod usage;
 mod workload;
@@ -73,7 +75,7 @@ fn compare(options: &Options) -> Result<()> {
         for (row, series) in rows.iter().zip(&mut table) {
             eprint!("round {round} of {}: {} ", options.rounds, row.name);
             let run = (row.run)(&work)?;
-            eprintln!("{:.1} million words/s", table::millions_a_second(&run));
+            eprintln!("{:.3} million words/s", table::millions_a_second(&run));
             series.runs.push(run);
         }
     }

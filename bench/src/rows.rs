@@ -23,7 +23,8 @@ pub struct Row {
 }
 
 impl Row {
-    fn new(name: &str, baseline: &'static str, run: impl Fn(&Workload) -> Result<Usage> + 'static) -> Self {
+    /// A row that is measured by `run`.
+    pub fn new(name: &str, baseline: &'static str, run: impl Fn(&Workload) -> Result<Usage> + 'static) -> Self {
         Self { name: name.to_owned(), baseline, run: Box::new(run) }
     }
 }
@@ -39,6 +40,8 @@ pub fn all() -> Vec<Row> {
     for (parallelism, workers) in [([2, 2, 2], 1), ([2, 2, 2], 2), ([5, 8, 12], 1), ([5, 8, 12], 2)] {
         rows.extend([false, true].map(|acked| built_ins(parallelism, workers, acked)));
     }
+    rows.extend(crate::rust_rows::all());
+    rows.extend(crate::pystorm_rows::all());
     rows
 }
 

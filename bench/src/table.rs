@@ -18,7 +18,8 @@ pub fn render(table: &[Series]) -> String {
         "| Row | Million words/s | Ratio | To | CPU s per million words | Peak MiB |\n|---|--:|--:|---|--:|--:|\n",
     );
     for Series { name, baseline, runs } in table {
-        let rates = Spread::of(runs.iter().map(millions_a_second)).with_range(1);
+        let rates = Spread::of(runs.iter().map(millions_a_second));
+        let rates = rates.with_range(if rates.median < 1.0 { 3 } else { 1 });
         let ratio = match table.iter().find(|other| other.name == *baseline) {
             Some(other) => {
                 let ratios = runs.iter().zip(&other.runs).map(|(a, b)| millions_a_second(a) / millions_a_second(b));
