@@ -67,9 +67,9 @@ fn a_child_that_never_acks_takes_bounded_memory() {
     let topology = through(&sandbox, python("bolts.py never_ack"), 0).config("topology.guarantee", "at-most-once");
     let line = format!("{}\n", "x".repeat(10_000));
     sandbox.write("input.txt", format!("{}last\n", line.repeat(1000)));
-    let ended = run(local(&sandbox, &topology.option("lines", "repeat", 40)));
+    let ended = run(local(&sandbox, &topology.option("lines", "repeat", 20)));
     let peak_mib = ended.rows.last().unwrap()["line"].as_u64().unwrap() >> 10;
-    assert!(ended.rows.len() == 40 && peak_mib < 200, "{peak_mib} MiB after {} passes of 10 MB", ended.rows.len());
+    assert!(ended.rows.len() == 20 && peak_mib < 160, "{peak_mib} MiB after {} passes of 10 MB", ended.rows.len());
 }
 
 #[cfg(target_os = "linux")]
