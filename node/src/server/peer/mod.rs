@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_raft::state::Blob;
+use gale_raft::state::{Blob, Member};
 use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, PeerError};
@@ -46,6 +46,8 @@ pub enum Request {
     Inspect { pattern: String, deep: bool },
     /// Take a step in finding out whether nodes share a folder.
     Probe { folder: PathBuf, request: String, step: Step },
+    /// Say which member has this name.
+    Member(String),
 }
 
 /// The answer to a [`Request`].
@@ -58,6 +60,7 @@ pub enum Reply {
     View(Result<String, views::Missing>),
     Name(String),
     Files(Fingerprint),
+    Member(Option<Member>),
 }
 
 /// Asks the node at an address, which may be this one.
@@ -90,6 +93,7 @@ async fn answer(node: &Arc<Node>, request: Request) -> Reply {
         Request::Committed(id) => Ok(Reply::Committed(node.nimbus.lock().ledger(&id).map_or(0, Ledger::committed))),
         Request::View(query) => views::as_leader(node, &query).await.map(Reply::View),
         Request::Hold { blob, claim } => blobs::hold(node, &blob, &claim).await.map(|()| Reply::Done),
+        Request::Member(name) => Ok(Reply::Member(node.state().members.get(&name).cloned())),
         Request::Name => Ok(Reply::Name(node.member.name.clone())),
         Request::Inspect { pattern, deep } => blocking(move || probe::inspect(&pattern, deep)).await.map(Reply::Files),
         Request::Probe { folder, request, step } => {
