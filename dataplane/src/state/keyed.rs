@@ -203,7 +203,7 @@ impl<V: Stored> Keyed<V> {
         [full.into(), low, high]
     }
 
-    fn load(&mut self, segment: &[u8], belongs: impl Fn(Key<'_>) -> bool) -> Result {
+    pub(super) fn load(&mut self, segment: &[u8], belongs: impl Fn(Key<'_>) -> bool) -> Result {
         let damaged = || Error::fatal("its saved entries are damaged");
         let (&[_, low, high], mut rest) = segment.split_first_chunk().ok_or_else(damaged)?;
         let (saved, fields) = (usize::from(u16::from_le_bytes([low, high])), self.fields.names().len());
