@@ -1,27 +1,41 @@
 //! The built-in spouts and bolts, written on the same API that authors get.
 
 mod builtin;
+mod clock;
 mod count;
+mod dedupe;
+mod drpc;
 mod file;
 mod generator;
+mod join;
 mod json_lines;
+mod kept;
 mod print;
 mod shell;
+mod span;
 mod split;
+mod window;
 
 use gale_dataplane::{Bolt, Error, Factory, Result, Spout};
 use gale_topology::{Catalogue, Component, ComponentType, Description, OptionError, Options, Role};
 
 use crate::builtin::{Entry, Instance, entry};
+pub use crate::clock::LATE_STREAM;
 pub use crate::file::matching_files;
+pub use crate::window::{Aggregate, Window};
 
 const BUILT_INS: &[Entry] = &[
     entry::<file::SpoutOptions>(),
     entry::<generator::Options>(),
     entry::<split::Options>(),
     entry::<count::Options>(),
+    entry::<window::Options>(),
+    entry::<join::Options>(),
+    entry::<dedupe::Options>(),
     entry::<file::SinkOptions>(),
     entry::<print::Options>(),
+    entry::<drpc::SpoutOptions>(),
+    entry::<drpc::BoltOptions>(),
     entry::<shell::SpoutOptions>(),
     entry::<shell::BoltOptions>(),
 ];

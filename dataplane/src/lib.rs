@@ -10,6 +10,7 @@ mod link;
 mod local;
 mod logging;
 mod memory;
+mod requests;
 mod solo;
 mod state;
 mod stepper;
@@ -34,6 +35,7 @@ pub use flow::batch::MAX_TUPLE_BYTES;
 pub use flow::route::CustomGrouping;
 pub use local::{Local, run_local};
 pub use logging::init_logging;
+pub use requests::{DrpcBolt, DrpcSpout};
 pub use state::{
     Alarm, AsKey, Expiring, KeyFields, Keyed, PerTask, Rewindable, State, States, Stored, Survey, TimeDomain, Timers,
     TwoPhaseSink,

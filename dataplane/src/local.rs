@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gale_topology::Topology;
+use gale_wire::api::StateReply;
 use gale_wire::report::{Phase, TaskReport};
+use gale_wire::request::{Query, Refusal};
 use gale_wire::worker::Mode;
 use parking_lot::{Condvar, Mutex};
 use tokio::signal::unix::{SignalKind, signal};
@@ -14,6 +16,8 @@ use crate::Factory;
 use crate::control::{Clock, Halt};
 use crate::engine::{Engine, Gauges, RunError};
 use crate::solo::Solo;
+
+const GLANCE_PERIOD: Duration = Duration::from_secs(2);
 
 /// A topology running in this process. Dropping it stops the topology without cleaning up.
 pub struct Local(Arc<Shared>);
@@ -106,6 +110,18 @@ impl Local {
         self.0.gauges.lock().tasks()
     }
 
+    /// Reads a bolt's keyed state. It blocks, so async code must not call it.
+    pub fn query(&self, query: &Query) -> Result<StateReply, Refusal> {
+        let gauges = self.0.gauges.lock().clone();
+        gauges.query_and_wait(query)
+    }
+
+    /// Makes a DRPC call. It blocks, so async code must not call it.
+    pub fn call(&self, function: &str, args: &str) -> Result<String, Refusal> {
+        let gauges = self.0.gauges.lock().clone();
+        gauges.call_and_wait(function, args)
+    }
+
     /// Waits until finite input has been processed or, after a kill, until the topology has drained.
     pub fn wait(&self, limit: Option<Duration>) -> Result<(), RunError> {
         let (mut outcome, limit) = (self.0.outcome.lock(), limit.unwrap_or(Duration::MAX));
@@ -121,7 +137,7 @@ impl Drop for Local {
     }
 }
 
-/// Runs a topology to its end, and returns its final figures.
+/// Runs a topology to its end, and returns its final figures. `glance` is called every two seconds meanwhile.
 ///
 /// Ctrl-C or SIGTERM drains it, as `gale kill` does. A second one, or the message time-out, stops it at once.
 pub fn run_local(
@@ -129,6 +145,7 @@ pub fn run_local(
     factory: Arc<dyn Factory>,
     files: PathBuf,
     state_dir: Option<PathBuf>,
+    glance: impl Fn(&Local),
 ) -> Result<Vec<TaskReport>, RunError> {
     let patience = topology.settings().message_timeout.unwrap_or(Duration::MAX);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -146,7 +163,12 @@ pub fn run_local(
         drop(tokio::time::timeout(patience, stop_signal()).await);
         shared.halt(Halt::CleanUp);
     });
-    let outcome = local.wait(None);
+    let outcome = loop {
+        match local.wait(Some(GLANCE_PERIOD)) {
+            Err(RunError::StillRunning(_)) => glance(&local),
+            outcome => break outcome,
+        }
+    };
     runtime.shutdown_background();
     outcome.map(|()| local.tasks())
 }

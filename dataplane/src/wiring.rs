@@ -273,6 +273,7 @@ impl<'a> Wiring<'a> {
     ) -> Result<Box<dyn Task>, RunError> {
         let fresh = || (WakeFlag::new(Arc::clone(&bell)), Arc::new(Monitor::new(seat, task)));
         let (wake, monitor) = self.job.keep.lock().tasks.entry(task).or_insert_with(fresh).clone();
+        monitor.questions.bell.get_or_init(|| Arc::clone(&bell));
         gauges.monitors.push(Arc::clone(&monitor));
         let control = || Arc::clone(&gauges.control);
         let context = Context {
@@ -299,7 +300,13 @@ impl<'a> Wiring<'a> {
             }
             None => {
                 let acks = AckBuffer::new(Arc::clone(directory));
-                let out = Output::new(outbox, acks, seat.inputs.len(), self.job.topology.recovery, control().now());
+                let out = Output::new(
+                    outbox,
+                    acks,
+                    seat.inputs.len(),
+                    self.job.topology.recovery_of(&seat.component.id),
+                    control().now(),
+                );
                 Box::new(BoltTask::new(life, saver, Inbox::new(incoming, ready), members.len(), out))
             }
         })

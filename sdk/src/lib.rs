@@ -47,6 +47,7 @@ mod rows;
 mod run;
 mod simple;
 pub mod testing;
+pub mod window;
 
 pub use asynchronous::{AsyncBolt, AsyncOutput, Calls};
 pub use builder::{BoltBuilder, Builder, SpoutBuilder, StreamId, Topology};
@@ -59,6 +60,7 @@ pub use gale_dataplane::{
 };
 pub use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Problem, Problems, TaskId};
 pub use gale_wire::report::{Counts, Metric, TaskReport};
+pub use gale_wire::request::Refusal;
 pub use local::{LocalCluster, StartError};
 pub use manual::ManualBolt;
 pub use serde_json::json;
@@ -74,3 +76,7 @@ pub mod model {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust-topologies.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/state.md")]
+struct StateManual;

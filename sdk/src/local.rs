@@ -6,7 +6,7 @@ use gale_dataplane::Local;
 use gale_topology::Config;
 use gale_wire::worker::Mode;
 
-use crate::{Figures, Problems, RunError, Topology};
+use crate::{Figures, Problems, Refusal, RunError, Topology};
 
 /// Why a topology could not be started.
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +71,19 @@ impl LocalCluster {
     /// Waits as [`Self::wait`] does, but gives [`RunError::StillRunning`] after this long, and lets it run on.
     pub fn wait_for(&self, limit: Duration) -> Result<(), RunError> {
         self.local.wait(Some(limit))
+    }
+
+    /// Makes a DRPC call, and blocks until it is answered or `drpc.request.timeout.secs` have passed.
+    ///
+    /// ```
+    /// let mut topology = gale::Topology::new("mirror");
+    /// topology.builtin_spout("calls", "drpc", gale::json!({ "function": "echo" }));
+    /// topology.builtin_bolt("answer", "drpc", gale::json!({})).shuffle_grouping("calls");
+    /// assert_eq!(topology.start()?.call("echo", "hello")?, "hello");
+    /// # Ok::<(), gale::Error>(())
+    /// ```
+    pub fn call(&self, function: &str, args: &str) -> Result<String, Refusal> {
+        self.local.call(function, args)
     }
 
     /// A component's figures. They are a few milliseconds old while it runs, and exact once it has ended.

@@ -78,7 +78,7 @@ impl Topology {
         tracing::info!("running {}, {}", topology.name, topology.guarantee);
         notes.iter().for_each(|note| tracing::warn!("{note}"));
         let start = Instant::now();
-        let reports = gale_dataplane::run_local(topology.clone(), self.into_factory(), ".".into(), None)?;
+        let reports = gale_dataplane::run_local(topology.clone(), self.into_factory(), ".".into(), None, |_| ())?;
         tracing::info!("{} ended after {:.2} s", topology.name, start.elapsed().as_secs_f64());
         for component in &topology.components {
             let Counts { executed, emitted, acked, failed, .. } =

@@ -4,14 +4,17 @@
 
 mod api;
 mod command_line;
+mod crashes;
 mod dev;
 mod files;
 mod membership;
 mod multilang;
 mod pages;
 mod placement;
+mod queries;
 mod recovery;
 mod rust;
+mod savepoints;
 mod security;
 mod word_count;
 

@@ -17,6 +17,9 @@ pub const MOST_ANSWER_BYTES: usize = 16 << 20;
 /// The most that the arguments of a call may hold.
 pub const MOST_ARGUMENT_BYTES: usize = 1 << 20;
 
+/// How long a bolt's tasks have to answer a query.
+pub const QUERY_LIMIT: Duration = Duration::from_secs(10);
+
 /// A worker closes a connection that has had no request for this long.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(60);
 
@@ -163,6 +166,11 @@ impl Refusal {
     /// The answer would be past [`MOST_ANSWER_BYTES`].
     pub fn too_large() -> Self {
         Self::Invalid(format!("the answer is past the limit of {} MiB; ask for fewer entries", MOST_ANSWER_BYTES >> 20))
+    }
+
+    /// A query has had no answer for [`QUERY_LIMIT`].
+    pub fn unread(bolt: &str) -> Self {
+        Self::TimedOut(format!("a task of `{bolt}` has not answered within {QUERY_LIMIT:?}"))
     }
 
     /// A call has had no answer for this long.

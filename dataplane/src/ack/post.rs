@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gale_topology::TaskId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,8 @@ pub(crate) enum Notice {
     Hold,
     /// This checkpoint has begun. It is for the other workers rather than for a spout.
     Checkpoint(u64),
+    /// The result of a call that this spout task emitted.
+    Answer { task: TaskId, call: u64, text: Arc<str> },
 }
 
 #[derive(Default)]
@@ -91,16 +94,19 @@ pub(crate) struct Directory {
 
 impl Directory {
     #[inline]
-    fn find(&self, root: Root) -> Option<usize> {
-        *self.by_task.get(root.task() as usize)?
+    fn find(&self, task: TaskId) -> Option<usize> {
+        *self.by_task.get(task as usize)?
+    }
+
+    fn mailbox_of(&self, task: TaskId) -> &[Arc<Mailbox>] {
+        self.find(task).map_or(&[], |index| &self.mailboxes[index..=index])
     }
 
     /// Sends a notice at once: to its tree's spout, or else to all. `relay` lets it leave this worker.
     pub fn notify(&self, notice: &Notice, relay: bool) {
         let addressees = match notice {
-            Notice::Failed(root, _) | Notice::Lost(root) | Notice::Extend(root) => {
-                self.find(*root).map_or(&[][..], |index| &self.mailboxes[index..=index])
-            }
+            Notice::Failed(root, _) | Notice::Lost(root) | Notice::Extend(root) => self.mailbox_of(root.task()),
+            Notice::Answer { task, .. } => self.mailbox_of(*task),
             Notice::AllLost | Notice::Hold => &self.mailboxes,
             Notice::Checkpoint(_) => &self.mailboxes[..self.mailboxes.partition_point(|mailbox| !mailbox.local)],
         };
@@ -127,7 +133,7 @@ impl AckBuffer {
 
     #[inline]
     pub fn add(&mut self, root: Root, edges: u64) {
-        let Some(index) = self.directory.find(root) else {
+        let Some(index) = self.directory.find(root.task()) else {
             self.has_final |= root == Root::FINAL;
             return;
         };

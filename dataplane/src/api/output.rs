@@ -38,7 +38,7 @@ pub struct Output {
     pub(crate) watermark: i64,
     pub(crate) wall_clock: i64,
     late: u64,
-    recovery: Recovery,
+    pub(crate) recovery: Recovery,
     held_results: Arc<()>,
     /// Where the tuple that was last held ends in its batch, until it is settled or the tuple loop pauses.
     pub(crate) last_held: Option<usize>,
@@ -191,7 +191,9 @@ impl Output {
     }
 
     pub(crate) fn fail_trees(&mut self, roots: impl Iterator<Item = Root>, cause: &str) {
-        if self.recovery == Recovery::Rollback {
+        // Where failures roll back, only calls have trees, and a failed call loses nothing.
+        let mut roots = roots.peekable();
+        if self.recovery == Recovery::Rollback && roots.peek().is_none() {
             self.loss = Some(cause.to_owned());
         }
         for root in roots {
@@ -312,7 +314,9 @@ impl<'o> Emission<'o> {
         }
         if let Some(cause) = out.outbox.refusal.take() {
             // Otherwise acking the anchors would pass the refused tuple off as processed.
-            out.fail_trees(roots.into_iter().flatten(), &cause);
+            if roots.is_some() || out.outbox.anchors.roots().is_empty() {
+                out.fail_trees(roots.into_iter().flatten(), &cause);
+            }
             return &[];
         }
         out.tasks.clear();

@@ -20,6 +20,7 @@ use super::relay::relay;
 use crate::ack::post::Notice;
 use crate::control::Control;
 use crate::engine::Job;
+use crate::requests::NodeConnections;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const REDIAL_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
@@ -53,6 +54,7 @@ pub(crate) async fn accept_links(
     endpoint: Arc<Endpoint>,
     topology: String,
     accepted: mpsc::Sender<Incoming>,
+    askers: NodeConnections,
 ) {
     let mut handshakes = JoinSet::new();
     loop {
@@ -62,11 +64,13 @@ pub(crate) async fn accept_links(
             continue;
         };
         if handshakes.len() < MOST_HANDSHAKES {
-            let (endpoint, accepted) = (Arc::clone(&endpoint), accepted.clone());
+            let (endpoint, accepted, askers) = (Arc::clone(&endpoint), accepted.clone(), askers.clone());
             let expected = Identity::Worker { topology: topology.clone() };
             handshakes.spawn(timeout(HANDSHAKE, async move {
-                let (mut stream, _) =
-                    endpoint.accept(socket).await.ok().filter(|(_, identity)| *identity == expected)?;
+                let mut stream = match endpoint.accept(socket).await.ok()? {
+                    (stream, Identity::Node) => return askers.take(stream),
+                    (stream, identity) => (identity == expected).then_some(stream)?,
+                };
                 let hello = frame::read(&mut stream).await.ok()?;
                 accepted.send(Incoming { hello, stream }).await.ok()
             }));

@@ -70,6 +70,22 @@ impl Calls {
         self.0.lock().unsent.pop_first()
     }
 
+    /// The tree with this id has failed or, if there is no cause, was lost.
+    pub fn fail(&self, id: u64, cause: Option<&str>) {
+        self.refuse(id, || cause.map_or_else(Refusal::restarting, |cause| Refusal::Failed(cause.to_owned())));
+    }
+
+    /// The tree with this id has timed out.
+    pub fn time_out(&self, id: u64, cause: &str) {
+        self.refuse(id, || Refusal::TimedOut(format!("the call failed: {cause} (topology.message.timeout.secs)")));
+    }
+
+    /// Every spout's failures come here, so an id that is no call's costs only a look.
+    fn refuse(&self, id: u64, refusal: impl FnOnce() -> Refusal) {
+        let reply = self.0.lock().open.remove(&id);
+        drop(reply.map(|reply| reply.send(Err(refusal()))));
+    }
+
     /// Ends a call. Whatever comes for it later is dropped.
     pub fn settle(&self, id: u64, outcome: Result<String, Refusal>) {
         let reply = self.0.lock().open.remove(&id);

@@ -1,5 +1,6 @@
 //! Requests from outside the topology: queries of a bolt's state, and DRPC calls.
 
+mod blocking;
 mod calls;
 mod drpc;
 mod questions;
@@ -9,26 +10,24 @@ use std::sync::Arc;
 
 pub(crate) use calls::Calls;
 pub use drpc::{DrpcBolt, DrpcSpout};
-use gale_topology::unknown;
+use gale_topology::{Component, unknown};
 use gale_wire::request::{MOST_ARGUMENT_BYTES, Query, Reading, Refusal};
 use gale_wire::worker::Mode;
 pub(crate) use questions::Questions;
 pub(crate) use serve::{Current, NodeConnections};
 
-use crate::control::Control;
-use crate::engine::Job;
+use crate::engine::Gauges;
 use crate::task::monitor::Monitor;
 
-/// Takes requests to the tasks that one worker has in one attempt.
-pub(crate) struct Reception {
-    pub job: Arc<Job>,
-    pub control: Arc<Control>,
-    pub monitors: Vec<Arc<Monitor>>,
-}
-
-impl Reception {
+impl Gauges {
     fn tasks_of(&self, component: &str) -> Vec<&Monitor> {
         self.monitors.iter().map(Arc::as_ref).filter(|task| task.component == component).collect()
+    }
+
+    fn spout_of(&self, function: &str) -> Result<&Component, Refusal> {
+        let functions = || self.job.topology.functions();
+        let missing = || Refusal::Missing(unknown("there is no function", function, functions().map(|(name, _)| name)));
+        functions().find_map(|(name, spout)| (name == function).then_some(spout)).ok_or_else(missing)
     }
 
     /// Asks all of a bolt's tasks that are here.
@@ -44,10 +43,7 @@ impl Reception {
 
     /// Gives a call to one of its spout's tasks, and waits for the answer. Dropping the future withdraws it.
     pub async fn call(&self, function: &str, args: String) -> Result<String, Refusal> {
-        let functions = || self.job.topology.functions();
-        let Some((_, spout)) = functions().find(|(name, _)| *name == function) else {
-            return Err(Refusal::Missing(unknown("there is no function", function, functions().map(|(name, _)| name))));
-        };
+        let spout = self.spout_of(function)?;
         if args.len() > MOST_ARGUMENT_BYTES {
             return Err(Refusal::Invalid(format!("the arguments are past the limit of {MOST_ARGUMENT_BYTES} bytes")));
         }

@@ -17,10 +17,12 @@ use crate::{AsValue, OwnedKey, Packed, Value, Values};
 const MOST_SPELLINGS: usize = 4096;
 
 /// Asks the state that the query names.
-pub(crate) fn answer(bolt: &mut (impl HasState + ?Sized), query: &Query) -> Result<Reading, Refusal> {
+pub(crate) fn answer(bolt: &mut (impl HasState + ?Sized), query: &Query, now: i64) -> Result<Reading, Refusal> {
     let broken = |error: crate::Error| Refusal::Failed(format!("the state cannot be read: {error}"));
     let mut names = Vec::new();
     let listed = bolt.each_state(|name, state| {
+        // A bolt whose input has ended is no longer told the time, but its keys still expire.
+        state.tend(now);
         names.extend(state.queryable().map(|_| name.to_owned()));
         Ok(())
     });

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::api::context::Seat;
 use crate::api::metrics::Registry;
 use crate::control::Control;
+use crate::requests::{Calls, Questions};
 
 const KEPT_ERRORS: usize = 5;
 const LONGEST_ERROR: usize = 4096;
@@ -22,6 +23,8 @@ pub(crate) struct Monitor {
     /// The epoch in which the task has ended, if it has.
     pub ended: Mutex<Option<u64>>,
     pub component: String,
+    pub calls: Calls,
+    pub questions: Questions,
     /// The figures in the checkpoint that this attempt started from.
     baseline: Mutex<Option<TaskReport>>,
     committed: AtomicU64,
@@ -43,6 +46,8 @@ impl Monitor {
         let report = TaskReport { task, inputs: inputs.collect(), outputs: outputs.collect(), ..TaskReport::default() };
         Self {
             metrics: Registry::default(),
+            calls: Calls::default(),
+            questions: Questions::default(),
             report: Mutex::new(report.clone()),
             blank: report,
             baseline: Mutex::new(None),

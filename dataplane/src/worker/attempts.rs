@@ -7,6 +7,7 @@ use bytes::Bytes;
 use gale_wire::checkpoint::{Part, Restore};
 use gale_wire::report::{Phase, WorkerReport};
 use gale_wire::worker::{Plan, WorkerId};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::session::Nodes;
@@ -16,6 +17,7 @@ use crate::control::{Clock, Halt};
 use crate::engine::{Engine, Job, RunError};
 use crate::flow::bell::Bell;
 use crate::link::{Incoming, Links};
+use crate::requests::Current;
 use crate::wiring::{self, Site};
 
 /// Connections kept from workers that were quicker to start their attempt.
@@ -39,12 +41,14 @@ pub(super) struct Attempts {
     saved: Option<Part>,
     errands: JoinSet<Errand>,
     early_links: VecDeque<Incoming>,
+    /// The tasks that nodes' requests go to.
+    current: watch::Sender<Current>,
 }
 
 impl Attempts {
-    pub fn new(id: WorkerId, job: Job, nodes: Arc<Nodes>, news: Arc<Bell>) -> Self {
+    pub fn new(id: WorkerId, job: Job, nodes: Arc<Nodes>, news: Arc<Bell>, current: watch::Sender<Current>) -> Self {
         let (plan, running, failure, saved, errands, early_links) = Default::default();
-        Self { id, job, nodes, news, plan, running, failure, saved, errands, early_links }
+        Self { id, job, nodes, news, plan, running, failure, saved, errands, early_links, current }
     }
 
     fn attempt(&self) -> u64 {
@@ -89,6 +93,7 @@ impl Attempts {
 
     /// Stops the current attempt, and says whether all of its executors returned in time.
     pub fn halt(&mut self, halt: Halt) -> bool {
+        self.current.send_replace(None);
         self.running.take().is_none_or(|(engine, links)| {
             drop(links);
             engine.halt(halt)
@@ -124,6 +129,7 @@ impl Attempts {
         self.early_links.drain(..).for_each(|incoming| links.hand_over(incoming));
         // Components that have outlived the last attempt should not see a change of mode that never was.
         wired.gauges.control.order(|orders| orders.mode = plan.mode);
+        self.current.send_replace(Some(Arc::new(wired.gauges.clone())));
         self.running = Some((Engine::start(wired.executors, wired.gauges)?, links));
         self.pass_plan_on();
         Ok(())

@@ -23,6 +23,7 @@ use crate::control::Halt;
 use crate::engine::{Job, RunError};
 use crate::flow::bell::Bell;
 use crate::link::accept_links;
+use crate::requests::NodeConnections;
 
 const MOST_LINK_THREADS: usize = 8;
 
@@ -73,7 +74,9 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
     let hello = Hello { id: boot.id.clone(), pid: std::process::id(), port: listener.local_addr()?.port() };
 
     let (accepted, mut connections) = mpsc::channel(16);
-    tokio::spawn(accept_links(listener, Arc::clone(&endpoint), boot.id.topology.clone(), accepted));
+    let current = watch::Sender::new(None);
+    let askers = NodeConnections::new(current.subscribe());
+    tokio::spawn(accept_links(listener, Arc::clone(&endpoint), boot.id.topology.clone(), accepted, askers));
     let (report, reports) = watch::channel(WorkerReport::default());
     let (directive, mut directives) = mpsc::channel(4);
     let nodes = Arc::new(Nodes { endpoint, addresses: boot.nodes.clone() });
@@ -92,7 +95,7 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
         keep: Arc::default(),
     };
     let news = Arc::new(Bell::for_task());
-    let mut attempts = Attempts::new(boot.id, job, nodes, Arc::clone(&news));
+    let mut attempts = Attempts::new(boot.id, job, nodes, Arc::clone(&news), current);
     let mut clock = tokio::time::interval(REPORT_INTERVAL);
     clock.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let halt = loop {

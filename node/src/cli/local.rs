@@ -39,8 +39,10 @@ pub fn run(file: &Path, state_dir: Option<PathBuf>, reading: &Reading, output: O
 
     gale_dataplane::init_logging();
     let start = Instant::now();
-    let reports = gale_dataplane::run_local(topology.clone(), Arc::new(Builtins), source::folder_of(file)?, state_dir)
-        .map_err(|cause| Error::TopologyFailed { name: name.clone(), cause: cause.to_string() })?;
+    let glance = |local: &_| super::query::tell_unread_counts(local, &topology);
+    let reports =
+        gale_dataplane::run_local(topology.clone(), Arc::new(Builtins), source::folder_of(file)?, state_dir, glance)
+            .map_err(|cause| Error::TopologyFailed { name: name.clone(), cause: cause.to_string() })?;
     let seconds = start.elapsed().as_secs_f64();
 
     let rows = rows(&topology, &reports);

@@ -1,13 +1,16 @@
 //! `gale query`: reads a running bolt's keyed state.
 
 use clap::Args;
+use gale_dataplane::Local;
+use gale_topology::Topology;
 use gale_ui::text;
-use gale_wire::api::{StateReply, encode_id};
+use gale_wire::api::{StateEntry, StateReply, encode_id};
+use gale_wire::request::{Query, Select};
 
 use super::arguments::Target;
 use super::client::Client;
 use super::error::Result;
-use super::output::{Output, table};
+use super::output::{Output, table, tell};
 
 #[derive(Args)]
 pub struct QueryArguments {
@@ -42,8 +45,23 @@ pub fn run(client: &Client, arguments: &QueryArguments, output: Output) -> Resul
     output.result(&reply, &entry_table(&reply))
 }
 
-/// One line for each entry.
-pub fn entry_table(reply: &StateReply) -> String {
-    let rows = reply.entries.iter().map(|entry| [text::key(&entry.key).replace('\n', "\\n"), entry.value.to_string()]);
+/// Shows the top keys of each `count` bolt that nothing reads, which would otherwise have nothing to show.
+pub fn tell_unread_counts(local: &Local, topology: &Topology) {
+    let counters = topology.components.iter().filter(|bolt| bolt.type_name.as_deref() == Some("count"));
+    for bolt in counters.filter(|bolt| topology.edges.iter().all(|edge| edge.from != bolt.id)) {
+        let query = Query { component: bolt.id.clone(), state: None, select: Select::Top { count: 5, by: None } };
+        if let Ok(top) = local.query(&query) {
+            let entries = top.entries.iter().map(|entry| format!("{} {}", key_on_one_line(entry), entry.value));
+            tell(&format!("Top keys of {}: {}", bolt.id, Vec::from_iter(entries).join(", ")));
+        }
+    }
+}
+
+fn key_on_one_line(entry: &StateEntry) -> String {
+    text::key(&entry.key).replace('\n', "\\n")
+}
+
+fn entry_table(reply: &StateReply) -> String {
+    let rows = reply.entries.iter().map(|entry| [key_on_one_line(entry), entry.value.to_string()]);
     table([&reply.fields.join(", ").to_uppercase(), &reply.state.to_uppercase()], rows)
 }

@@ -3,10 +3,13 @@
 mod acking;
 mod async_bolts;
 mod building;
+mod calls;
 mod cycles;
 mod faults;
+mod guarantees;
 mod retries;
 mod spouts;
+mod state;
 mod threads;
 
 use std::fmt::Debug;

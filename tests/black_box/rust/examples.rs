@@ -59,3 +59,12 @@ fn the_async_lookup_answers_in_order() {
     let expected: Vec<_> = (0..500).map(|id| json!({ "id": id, "name": format!("customer-{id}") })).collect();
     assert_eq!(printed_by("async-lookup"), expected);
 }
+
+#[test]
+fn the_drpc_example_answers_from_its_counts_and_stays_exactly_once() {
+    let (binary, cluster) = (program("drpc"), cluster(1));
+    assert!(cluster.gale("submit").arg(binary).succeeds().contains("exactly-once"));
+    let count = |word: &str| cluster.api().get(&format!("/drpc/count/{word}")).text.parse::<u64>().ok();
+    gale_tests::wait_for("a word has been counted", || count("storm"), |count| *count > Some(0));
+    assert_eq!(count("unheard"), Some(0));
+}

@@ -67,7 +67,7 @@ fn limits_retries(topology: &Topology, spout: &Component) -> bool {
 
 /// Dead letters need tracking, a limit on retries and a reader. Says where one is missing.
 pub(super) fn note_dead_letters(topology: &Topology, findings: &mut Findings) {
-    let spouts = topology.components.iter().filter(|component| component.role == Role::Spout);
+    let spouts = covered(topology).filter(|component| component.role == Role::Spout);
     for spout in spouts.filter(|spout| spout.streams.last() == Some(&errors_stream())) {
         let limited = limits_retries(topology, spout);
         let read = topology.edges.iter().any(|edge| edge.from == spout.id && edge.stream == ERRORS_STREAM);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use gale_topology::Recovery;
 
+use super::requests::is_call_among_other_work;
 use super::{BoltTask, Stage};
 use crate::ack::Root;
 use crate::api::error::Severity;
@@ -90,6 +91,7 @@ impl BoltTask {
         let result = catch_panic(|| bolt.execute_batch(&mut feed, &mut self.out));
         let error = with_emit_fault(result, &mut self.out).err();
         let message = error.as_ref().map(|error| self.life.record("execute", error));
+        let error = error.filter(|_| !is_call_among_other_work(&self.life.context, &self.out));
         feed.pause(&mut self.out, message.as_deref());
 
         control.note_changes();

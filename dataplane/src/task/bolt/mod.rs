@@ -2,6 +2,7 @@
 
 mod calls;
 mod markers;
+mod requests;
 mod timing;
 
 use std::time::{Duration, Instant};
@@ -104,7 +105,7 @@ impl BoltTask {
     }
 
     fn recovery(&self) -> Recovery {
-        self.life.context.topology().recovery
+        self.out.recovery
     }
 
     fn take_input(&mut self) {
@@ -154,7 +155,7 @@ impl BoltTask {
 impl Task for BoltTask {
     fn step(&mut self) -> bool {
         if !self.check_for_loss() {
-            return false;
+            return self.answer_query();
         }
         let _logging_as_task = self.life.span.clone().entered();
         self.out.now = self.life.control.now();
@@ -179,6 +180,7 @@ impl Task for BoltTask {
         }
         let alarms_left = self.keep_time(&mut worked);
         worked |= self.checkpoint();
+        worked |= self.answer_query();
         if !alarms_left {
             worked |= self.advance();
             worked |= self.execute();

@@ -143,17 +143,21 @@ impl Source {
     ) -> Self {
         let (settings, rewinds) = (context.settings(), context.component().traits.rewinds);
         let stream = |name: &str| outbox.streams.iter().position(|stream| stream.declared.name == name);
+        // A call is always tracked, so that its failure reaches its caller and nothing else.
+        let takes_calls = context.component().function().is_some();
         let rules = Rules {
-            tracked: context.topology().recovery == Recovery::Replay,
+            tracked: takes_calls || context.topology().recovery == Recovery::Replay,
             rewinds,
-            defers: !rewinds && context.topology().components.iter().any(|component| component.traits.stateful),
+            defers: !rewinds
+                && !takes_calls
+                && context.topology().components.iter().any(|component| component.traits.stateful),
             most_pending: settings
                 .max_spout_pending
                 .map_or(DEFAULT_MOST_PENDING, |most| (most as usize).min(MOST_TREES / 2)),
             timeout: settings.message_timeout,
             default_stream: stream(DEFAULT_STREAM),
             dead_letters: stream(ERRORS_STREAM)
-                .filter(|index| outbox.streams[*index].has_readers())
+                .filter(|index| !takes_calls && outbox.streams[*index].has_readers())
                 .zip(settings.max_retries),
         };
         let (now, restored) = (control.now(), control.orders().completed);
@@ -317,6 +321,7 @@ impl Source {
         self.counts.failed += 1;
         let pending = self.trees.payload(slot);
         if !pending.kept {
+            pending.id.into_iter().for_each(|id| self.context.monitor.calls.fail(id, cause));
             self.wave.settle(pending.wave);
             self.outcomes.extend(pending.id.map(Outcome::Failed));
             return self.release(slot);
@@ -376,6 +381,7 @@ impl Source {
                 Notice::Lost(root) => self.trees.fail(*root).into_iter().for_each(|slot| self.fail(slot, None)),
                 Notice::AllLost => self.trees.fail_all().into_iter().for_each(|slot| self.fail(slot, None)),
                 Notice::Extend(root) => self.trees.extend(*root, self.now_micros),
+                Notice::Answer { call, text, .. } => self.context.monitor.calls.settle(*call, Ok(text.to_string())),
                 Notice::Checkpoint(_) => (),
                 Notice::Hold => self.held_until = Some(self.now + HOLD),
             }
@@ -390,6 +396,7 @@ impl Source {
         let cause = format!("it was not fully processed within {} s", timeout.as_secs_f64());
         for slot in self.trees.sweep(self.now_micros, timeout.as_micros() as u64) {
             self.counts.timed_out += 1;
+            self.trees.payload(slot).id.into_iter().for_each(|id| self.context.monitor.calls.time_out(id, &cause));
             self.fail(slot, Some(&cause));
         }
     }

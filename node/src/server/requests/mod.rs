@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use gale_raft::state::{ClusterState, TopologyRecord};
-use gale_topology::{Component, Role, unknown};
+use gale_topology::Component;
 use gale_wire::api::StateReply;
-use gale_wire::request::{Query, Reading, Refusal, Request};
+use gale_wire::request::{QUERY_LIMIT, Query, Reading, Refusal, Request};
 use gale_wire::tls::Endpoint;
 use gale_wire::worker::WorkerId;
 use serde::de::DeserializeOwned;
@@ -23,8 +23,6 @@ use self::connections::Connections;
 pub use self::top_keys::top_keys;
 use super::Node;
 
-/// How long a bolt's tasks have to answer a query.
-const QUERY_LIMIT: Duration = Duration::from_secs(10);
 /// Each of these holds a connection to a worker. Calls and queries have this many each.
 const MOST_WAITING: usize = 256;
 
@@ -90,15 +88,12 @@ pub async fn query(node: &Node, record: &TopologyRecord, query: &Query) -> Resul
 
 /// The reply, and the longest that a task spent on it.
 async fn read(node: &Node, record: &TopologyRecord, query: &Query) -> Result<(StateReply, Duration), Refusal> {
-    let bolts = || record.topology().components.iter().filter(|component| component.role == Role::Bolt);
-    let Some(bolt) = bolts().find(|bolt| bolt.id == query.component) else {
-        return Err(Refusal::Missing(unknown("there is no bolt", &query.component, bolts().map(|bolt| &*bolt.id))));
-    };
+    let bolt = record.topology().bolt_named(&query.component).map_err(Refusal::Missing)?;
     let workers: Vec<_> =
         workers_of(record, &bolt.id).into_iter().collect::<Option<_>>().ok_or_else(Refusal::restarting)?;
     let request = Request::State(query.clone());
     let answers = try_join_all(workers.iter().map(|worker| ask(node, worker, &request, &node.requests.queries)));
-    let slow = |_| Refusal::TimedOut(format!("a task of `{}` has not answered within {QUERY_LIMIT:?}", bolt.id));
+    let slow = |_| Refusal::unread(&bolt.id);
     let mut readings = timeout(QUERY_LIMIT, answers).await.map_err(slow)??.into_iter();
     let whole = readings.try_fold(Reading::default(), |whole, reading| whole.merge(reading, &query.select))?;
     let busy = whole.busy;

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use gale_raft::state::TopologyRecord;
 use gale_wire::api::StateReply;
-use gale_wire::request::{Query, Select};
+use gale_wire::request::{QUERY_LIMIT, Query, Select};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{QUERY_LIMIT, read};
+use super::read;
 use crate::server::Node;
 
 const KEYS_SHOWN: u32 = 10;
