@@ -104,6 +104,13 @@ impl Sandbox {
         send(pid, signal);
     }
 
+    /// Kills one of [`Self::processes`], unless it has just ended.
+    pub fn kill_if_running(&self, pid: u32) {
+        if self.processes().contains(&pid) {
+            send(pid, Signal::KILL);
+        }
+    }
+
     /// Sends a signal to every process on a machine.
     pub(crate) fn signal_machine(&self, machine: &str, signal: Signal) {
         self.processes_on(machine).into_iter().for_each(|pid| send(pid, signal));

@@ -4,29 +4,23 @@
 
 use std::process::ExitCode;
 
-use gale::{Bolt, Calls, Context, Field, KeyMap, Output, Result, Topology, Tuple, json};
+use gale::{Bolt, Calls, Keyed, Output, Result, States, Topology, Tuple, json};
 
-#[derive(Default)]
-struct Count {
-    word: [Field; 1],
-    scratch: Vec<u8>,
-    counts: KeyMap<u64>,
-}
+struct Count(Keyed<u64>);
 
 impl Bolt for Count {
-    fn prepare(&mut self, context: &mut Context) -> Result {
-        self.word = [context.field("word")];
-        Ok(())
+    fn state(&mut self, states: &mut States<'_>) {
+        states.add("counts", &mut self.0);
     }
 
     #[inline]
     fn execute(&mut self, input: &Tuple<'_>, _: &mut Output) -> Result {
-        *self.counts.entry(input.key(&self.word, &mut self.scratch)?) += 1;
+        *self.0.entry(input)? += 1;
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Output) -> Result {
-        self.counts.drain(|key, count| key.with_values(|mut word| out.emit((word.next(), count))));
+        self.0.iter().for_each(|(word, count)| out.emit((word.values().next(), count)));
         Ok(())
     }
 }
@@ -55,7 +49,8 @@ fn main() -> Result<ExitCode> {
         _ => topology.builtin_bolt("split", "split", json!({})),
     };
     split.parallelism(2).shuffle_grouping("lines");
-    topology.bolt("count", Count::default).emits(["word", "count"]).parallelism(2).fields_grouping("split", ["word"]);
+    let count = topology.bolt("count", || Count(Keyed::by(["word"])));
+    count.emits(["word", "count"]).parallelism(2).fields_grouping("split", ["word"]);
     topology.builtin_bolt("out", "file", json!({ "path": output })).shuffle_grouping("count");
     Ok(topology.run())
 }

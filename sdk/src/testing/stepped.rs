@@ -14,7 +14,7 @@ use crate::{Figures, RunError, StartError, Topology};
 const PATIENCE: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(1);
 
-/// A topology that moves only when the test says so. Ticks, rates, replays and time-outs follow the test's clock.
+/// A topology that moves only when the test says so. Ticks, timers, checkpoints and time-outs follow the test's clock.
 ///
 /// An endless spout needs a [rate](crate::SpoutBuilder::rate), or there is always more to do.
 ///
@@ -55,9 +55,23 @@ impl TopologyTest {
         self.stepper.settle();
     }
 
-    /// Moves the clock, through every tick, replay and time-out on the way.
+    /// Moves the clock, through every tick, timer, checkpoint, replay and time-out on the way.
     pub fn advance(&mut self, by: Duration) {
         self.stepper.advance(by);
+    }
+
+    /// Takes a checkpoint now, without waiting for its time.
+    pub fn checkpoint(&mut self) {
+        self.settle();
+        self.stepper.checkpoint();
+        self.settle();
+    }
+
+    /// Returns all managed state and rewindable spouts to the last checkpoint, in new instances, as the loss of a
+    /// worker does.
+    pub fn roll_back(&mut self) {
+        self.stepper.roll_back();
+        self.settle();
     }
 
     /// Lets the spouts emit again.

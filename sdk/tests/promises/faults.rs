@@ -211,18 +211,12 @@ fn a_rejection_keeps_the_instance_and_any_other_error_replaces_it() {
 }
 
 #[test]
-fn losing_a_stateful_bolt_fails_the_topology_rather_than_give_wrong_results() {
-    let faulty = Faulty::new("execute", 1);
-    let mut test = BoltTest::new(["n"], |topology| topology.bolt("faulty", from(&faulty, |it| it)).stateful()).unwrap();
-    test.feed([0]);
-    assert!(test.failure().unwrap().contains("no execute today"));
-}
-
-#[test]
 fn a_panic_in_making_a_bolt_or_in_a_custom_grouping_is_recorded() {
     let mut topology = Topology::new("test");
     let feed = topology.feed("input", ["n"]);
-    topology.bolt("unmade", || -> Faulty { panic!("no parts") }).shuffle_grouping("input");
+    let describing = Faulty::new("make", 1);
+    let make = move || describing.enter("make").map_or_else(|_| describing.clone(), |()| panic!("no parts"));
+    topology.bolt("unmade", make).shuffle_grouping("input");
     let relay = topology.bolt_fn("relay", |input, out| {
         out.emit(input);
         Ok(())

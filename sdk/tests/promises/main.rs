@@ -11,6 +11,7 @@ mod retries;
 mod spouts;
 mod state;
 mod threads;
+mod windows;
 
 use std::fmt::Debug;
 use std::sync::Arc;

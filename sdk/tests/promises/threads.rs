@@ -134,6 +134,7 @@ fn ticks_keep_their_pace_under_saturation() {
 #[test]
 fn a_local_cluster_pauses_resumes_and_drains_when_killed() {
     let mut topology = Topology::new("endless");
+    topology.set("topology.guarantee", "at-least-once");
     topology.spout_iter("numbers", (0u64..).map(|n| [n])).emits(["n"]).rate(2000.0);
     let numbers = topology.collect("numbers");
     let cluster = topology.start().unwrap();

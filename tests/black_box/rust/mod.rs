@@ -43,6 +43,6 @@ fn program(name: &str) -> PathBuf {
 }
 
 /// `gale COMMAND gale-fixture -- SCENARIO`.
-fn with_fixture(cluster: &Cluster, command: &str, scenario: &str) -> Invocation {
+pub fn with_fixture(cluster: &Cluster, command: &str, scenario: &str) -> Invocation {
     cluster.gale(command).arg(program("gale-fixture")).args(["--", scenario])
 }

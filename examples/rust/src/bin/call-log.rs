@@ -1,9 +1,8 @@
 //! Statistics for each pair of phones in a call log. A record that makes no sense becomes a dead letter.
 
-use std::collections::BTreeMap;
-
-use gale::{Bolt, Context, Counter, Error, Next, Output, Result, Spout, SpoutOutput, Topology, Tuple, json};
-use serde::Deserialize;
+use gale::{Bolt, Context, Counter, Error, Keyed, Next, Output, Result, Spout, SpoutOutput, States};
+use gale::{Topology, Tuple, json};
+use serde::{Deserialize, Serialize};
 
 const PHONES: [&str; 3] = ["555-0101", "555-0102", "555-0103"];
 const RECORDS: usize = 1200;
@@ -32,16 +31,15 @@ struct Call {
     seconds: i64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Totals {
     calls: u64,
     seconds: i64,
     longest: i64,
 }
 
-#[derive(Default)]
 struct Statistics {
-    pairs: BTreeMap<(String, String), Totals>,
+    pairs: Keyed<Totals>,
     talk_time: Counter,
 }
 
@@ -51,12 +49,16 @@ impl Bolt for Statistics {
         Ok(())
     }
 
+    fn state(&mut self, states: &mut States) {
+        states.add("pairs", &mut self.pairs);
+    }
+
     fn execute(&mut self, input: &Tuple, _: &mut Output) -> Result {
         let Call { from, to, seconds } = input.parse()?;
         if seconds < 0 {
-            return Err(Error::reject(format!("a call cannot last {seconds} s")));
+            return Err(Error::reject(format!("a call from {from} to {to} cannot last {seconds} s")));
         }
-        let totals = self.pairs.entry((from, to)).or_default();
+        let totals = self.pairs.entry(input)?;
         totals.calls += 1;
         totals.seconds += seconds;
         totals.longest = totals.longest.max(seconds);
@@ -65,8 +67,9 @@ impl Bolt for Statistics {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result {
-        for ((from, to), totals) in &self.pairs {
-            out.emit((from, to, totals.calls, totals.seconds, totals.longest));
+        for (pair, totals) in self.pairs.iter() {
+            let mut phones = pair.values();
+            out.emit((phones.next(), phones.next(), totals.calls, totals.seconds, totals.longest));
         }
         Ok(())
     }
@@ -74,11 +77,9 @@ impl Bolt for Statistics {
 
 fn main() -> std::process::ExitCode {
     let mut topology = Topology::new("call-log");
-    topology.spout("calls", Switch::default).emits(["from", "to", "seconds"]).rewinds().max_retries(2);
+    topology.spout("calls", Switch::default).emits(["from", "to", "seconds"]).max_retries(2);
     topology
-        .bolt("statistics", Statistics::default)
-        .stateful()
-        .keyed_by(["from", "to"])
+        .bolt("statistics", || Statistics { pairs: Keyed::by(["from", "to"]), talk_time: Counter::default() })
         .emits(["from", "to", "calls", "seconds", "longest"])
         .parallelism(2)
         .fields_grouping("calls", ["from", "to"]);

@@ -1,22 +1,24 @@
 //! Counts the words of 100,000 sentences. It prints the counts, or writes them into the folder that it is given.
+//! The counts are exact whatever crashes, because the spout can rewind and `Count` keeps them in managed state.
 
-use std::collections::HashMap;
-
-use gale::{Bolt, Output, Result, Topology, Tuple, json};
+use gale::{Bolt, Keyed, Output, Result, States, Topology, Tuple, json};
 
 const SENTENCES: [[&str; 1]; 2] = [["the wind rises in the west"], ["the sea runs before the wind"]];
 
-#[derive(Default)]
-struct Count(HashMap<String, u64>);
+struct Count(Keyed<u64>);
 
 impl Bolt for Count {
+    fn state(&mut self, states: &mut States) {
+        states.add("counts", &mut self.0);
+    }
+
     fn execute(&mut self, input: &Tuple, _: &mut Output) -> Result {
-        *self.0.entry(input.field("word")?).or_default() += 1;
+        *self.0.entry(input)? += 1;
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Output) -> Result {
-        self.0.iter().for_each(|total| out.emit(total));
+        self.0.iter().for_each(|(word, count)| out.emit((word.values().next(), count)));
         Ok(())
     }
 }
@@ -31,7 +33,7 @@ fn main() -> std::process::ExitCode {
     topology.workers(2);
     topology.spout_iter("sentences", SENTENCES.iter().cycle().take(100_000)).emits(["sentence"]).parallelism(5);
     topology.bolt_fn("split", split).emits(["word"]).parallelism(8).shuffle_grouping("sentences");
-    let count = topology.bolt("count", Count::default).stateful().keyed_by(["word"]);
+    let count = topology.bolt("count", || Count(Keyed::by(["word"])));
     count.emits(["word", "count"]).parallelism(12).fields_grouping("split", ["word"]);
     let out = match std::env::args().nth(1) {
         Some(folder) => topology.builtin_bolt("out", "file", json!({ "path": folder })),
