@@ -6,6 +6,7 @@ mod peers;
 mod pystorm_rows;
 mod rows;
 mod rust_rows;
+mod state;
 mod table;
 mod usage;
 mod workload;
@@ -52,6 +53,8 @@ struct Options {
 enum Child {
     /// Measures the round trip of a DRPC call instead.
     Drpc,
+    /// Measures checkpoints and restores instead.
+    State,
     #[command(hide = true)]
     Peer(peers::Part),
 }
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.child {
         Some(Child::Drpc) => drpc::run(),
+        Some(Child::State) => state::run(),
         Some(Child::Peer(part)) => peers::play(part),
         None => compare(&options),
     };

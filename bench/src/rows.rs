@@ -10,6 +10,16 @@ use crate::{Result, cluster};
 const TIMELY: &str = "timely";
 const TIMELY_TCP: &str = "timely-tcp";
 
+/// A row's name, and the settings that make it so.
+type Variant = (&'static str, &'static [(&'static str, &'static str)]);
+
+/// The default: no tuple is tracked, and there is a checkpoint each second.
+const EXACT: Variant = ("exact", &[]);
+const ACKED: Variant = ("acked", &[("topology.guarantee", "at-least-once")]);
+/// Its only checkpoint is the one that commits the output.
+const UNTRACKED: Variant =
+    ("untracked", &[("topology.guarantee", "at-most-once"), ("topology.state.checkpoint.interval.ms", "1000000000")]);
+
 type Runner = dyn Fn(&Workload) -> Result<Usage>;
 
 /// One way to count the words.
@@ -38,24 +48,24 @@ pub fn all() -> Vec<Row> {
         Row::new(TIMELY_TCP, TIMELY_TCP, |work| peers::measure(work, System::Timely, 2, 1)),
     ];
     for (parallelism, workers) in [([2, 2, 2], 1), ([2, 2, 2], 2), ([5, 8, 12], 1), ([5, 8, 12], 2)] {
-        rows.extend([false, true].map(|acked| built_ins(parallelism, workers, acked)));
+        rows.extend([EXACT, ACKED].map(|variant| built_ins(parallelism, workers, variant)));
     }
+    rows.push(built_ins([2, 2, 2], 1, UNTRACKED));
     rows.extend(crate::rust_rows::all());
     rows.extend(crate::pystorm_rows::all());
     rows
 }
 
 /// The built-in components, from a topology file.
-fn built_ins([spouts, splitters, counters]: [u32; 3], workers: u32, acked: bool) -> Row {
+fn built_ins([spouts, splitters, counters]: [u32; 3], workers: u32, (tracking, settings): Variant) -> Row {
     let (link, baseline) = if workers == 1 { ("", TIMELY) } else { ("-tcp", TIMELY_TCP) };
-    let (tracking, guarantee) = if acked { ("acked", "at-least-once") } else { ("untracked", "at-most-once") };
     Row::new(&format!("gale-{spouts}/{splitters}/{counters}{link}-{tracking}"), baseline, move |work| {
         cluster::measure(work, |sandbox: &Sandbox, output| {
             let topology = Topology::word_count(cluster::TOPOLOGY, &work.input, output)
                 .option("lines", "repeat", work.passes)
                 .parallelism(&[("lines", spouts), ("split", splitters), ("count", counters)])
-                .workers(workers)
-                .config("topology.guarantee", guarantee);
+                .workers(workers);
+            let topology = settings.iter().fold(topology, |topology, (key, value)| topology.config(key, *value));
             vec![sandbox.write("topology.json", topology.to_string()).into()]
         })
     })

@@ -2,9 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use gale_topology::{Component, Role};
+
 use super::splits::Split;
 use super::{Announcer, Watermark};
 use crate::Context;
+use crate::flow::inbox::InLane;
 use crate::flow::lane::Marker;
 use crate::flow::sender::Course;
 
@@ -15,6 +18,9 @@ const MOST_SILENCE_AT_ONCE: Duration = Duration::from_secs(1);
 
 struct Lane {
     course: Course,
+    /// Identifies the sending bolt, if it only passes watermarks on.
+    relay: Option<usize>,
+    has_ended: bool,
     /// `None` holds everything back.
     heard: Option<Watermark>,
     heard_at: Instant,
@@ -35,9 +41,19 @@ pub(crate) struct LaneTimes {
 }
 
 impl LaneTimes {
-    pub fn new(courses: impl Iterator<Item = Course>, context: &Context, now: Instant) -> Self {
+    pub fn new(lanes: &[InLane], context: &Context, now: Instant) -> Self {
+        let is_relay = |component: &Component| component.role == Role::Bolt && component.time_fields.is_empty();
+        let relays: Vec<_> = context.topology().task_ranges().filter(|(component, _)| is_relay(component)).collect();
+        let lane = |lane: &InLane| Lane {
+            course: lane.course,
+            relay: relays.iter().position(|(_, tasks)| tasks.contains(&lane.task)),
+            has_ended: false,
+            heard: None,
+            heard_at: now,
+            split: Split::default(),
+        };
         Self {
-            lanes: courses.map(|course| Lane { course, heard: None, heard_at: now, split: Split::default() }).collect(),
+            lanes: lanes.iter().map(lane).collect(),
             is_origin: !context.component().time_fields.is_empty(),
             idle_after: context.settings().watermark_idle,
             input: None,
@@ -56,6 +72,7 @@ impl LaneTimes {
             }
             _ => return,
         };
+        lane.has_ended = matches!(marker, Marker::End { .. });
         if lane.heard.replace(watermark).is_none() {
             // What came before was not in its source's order.
             lane.split = Split::default();
@@ -78,11 +95,15 @@ impl LaneTimes {
 
     pub fn input(&mut self) -> Option<Watermark> {
         let input = *self.input.get_or_insert_with(|| {
-            let mut lanes = self.lanes.iter().filter(|lane| lane.course != Course::Back);
-            let watermark = |lane: &Lane| {
-                lane.heard.map(|heard| if self.is_origin { lane.split.watermark(self.idle_after) } else { heard })
-            };
-            Watermark::combine(lanes.clone().filter_map(watermark)).filter(|_| lanes.all(|lane| lane.heard.is_some()))
+            if self.lanes.iter().any(|lane| lane.course != Course::Back && lane.heard.is_none()) {
+                None
+            } else if self.is_origin {
+                let forward = self.lanes.iter().filter(|lane| lane.course != Course::Back);
+                Watermark::combine(forward.map(|lane| lane.split.watermark(self.idle_after)))
+            } else {
+                let senders = self.lanes.chunk_by(|a, b| a.relay.is_some() && a.relay == b.relay);
+                Watermark::combine(senders.filter_map(slowest))
+            }
         });
         self.reached = self.reached.max(input.and_then(|input| input.time));
         input
@@ -108,4 +129,12 @@ impl LaneTimes {
     pub fn next_duty(&self) -> Option<Instant> {
         self.announcer.due_at().filter(|_| self.busy_since.is_none())
     }
+}
+
+/// The tasks of a bolt that only passes watermarks on all hear the same ones. So when a source wakes, a task
+/// that still says that it is idle is only behind the others.
+fn slowest(lanes: &[Lane]) -> Option<Watermark> {
+    let live = lanes.iter().filter(|lane| !lane.has_ended).filter_map(|lane| lane.heard);
+    let slowest = live.reduce(|a, b| Watermark { time: a.time.min(b.time), idle: a.idle && b.idle });
+    slowest.or_else(|| Watermark::combine(lanes.iter().filter_map(|lane| lane.heard)))
 }

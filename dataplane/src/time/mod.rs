@@ -11,14 +11,17 @@ pub use splits::SplitState;
 use crate::Value;
 
 /// A field as an event time, in milliseconds since 1970: a number of them, or RFC 3339 text.
+///
+/// A number outside the years 0 to 9999 is no time: one stamp in nanoseconds would make every later record late.
 #[inline]
 pub fn event_time(value: Value<'_>) -> Option<i64> {
-    match value {
+    let time = match value {
         Value::Int(millis) => Some(millis),
         Value::Float(millis) => millis.is_finite().then(|| millis.floor() as i64),
         Value::Text(text) => parse_time(text.trim()),
         _ => None,
-    }
+    };
+    time.filter(|millis| (-62_167_219_200_000..=253_402_300_799_999).contains(millis))
 }
 
 fn parse_time(text: &str) -> Option<i64> {

@@ -74,12 +74,11 @@ pub(crate) struct BoltTask {
 impl BoltTask {
     pub fn new(life: Life, saver: Saver, inbox: Inbox, loop_size: usize, out: Output) -> Self {
         let context = &life.context;
-        let courses = || inbox.lanes.iter().map(|lane| lane.course);
         let survivor = context.job.keep.lock().bolts.remove(&context.task);
         let mut task = Self {
             next_hold: out.now,
-            progress: Progress::new(courses(), loop_size),
-            times: context.job.uses_event_time().then(|| LaneTimes::new(courses(), context, out.now)),
+            progress: Progress::new(inbox.lanes.iter().map(|lane| lane.course), loop_size),
+            times: context.job.uses_event_time().then(|| LaneTimes::new(&inbox.lanes, context, out.now)),
             life,
             saver,
             bolt: None,
