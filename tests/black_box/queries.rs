@@ -127,6 +127,21 @@ fn every_node_returns_each_caller_its_own_answer_from_another_worker() {
 }
 
 #[test]
+fn queries_and_calls_need_no_leader() {
+    let mut cluster = cluster(3);
+    cluster.submit(counting(&cluster, "word word\n").workers(2));
+    let look = |cluster: &Cluster| cluster.node("n3").api().get("/api/v1/topology/words/state/count?key=word").json();
+    wait_for("the text is counted", || look(&cluster), |reply| reply["entries"][0]["value"] == 2);
+    once_up(cluster.node("n3").api(), "/drpc/echo");
+
+    cluster.kill_node("n1");
+    cluster.kill_node("n2");
+
+    assert_eq!(look(&cluster)["entries"][0]["value"], 2);
+    assert_eq!(cluster.api().get("/drpc/echo/alone").text, "alone");
+}
+
+#[test]
 fn a_read_only_token_calls_only_what_is_declared_to_change_nothing() {
     let cluster = cluster(1);
     cluster.submit(with_echo(Topology::new("closed"), "write"));

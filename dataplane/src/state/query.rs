@@ -277,6 +277,17 @@ mod tests {
     }
 
     #[test]
+    fn an_expired_key_is_not_shown_even_before_it_is_swept() {
+        let mut state = crate::Expiring::<u8>::by(["id"], std::time::Duration::from_millis(10));
+        for (now, id) in [(0, "old"), (10, "new")] {
+            crate::state::Managed::tend(&mut state, now);
+            *state.entry(&OwnedKey::new([id])).unwrap() = 1;
+        }
+        assert_eq!(shown(state.query(&top(9, None)).unwrap()), [(r#"["new"]"#.into(), "1".into())]);
+        assert!(state.query(&Select::Key(vec!["old".into()])).unwrap().found.is_empty());
+    }
+
+    #[test]
     fn values_with_fields_are_ranked_by_one_of_them() {
         let mut state = Keyed::<BTreeMap<String, f64>>::by(["id"]);
         for (id, total) in [("a", -0.5), ("b", f64::NAN), ("c", -1.5), ("d", 2.0)] {

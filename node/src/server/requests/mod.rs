@@ -16,7 +16,7 @@ use gale_wire::request::{QUERY_LIMIT, Query, Reading, Refusal, Request};
 use gale_wire::tls::Endpoint;
 use gale_wire::worker::WorkerId;
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use self::connections::Connections;
@@ -59,15 +59,17 @@ fn workers_of(record: &TopologyRecord, component: &str) -> Vec<Option<(WorkerId,
     hosts.map(|((_, _, worker), _)| listening(worker?)).collect()
 }
 
+fn take_room(room: &Semaphore, workers: usize) -> Result<SemaphorePermit<'_>, Refusal> {
+    let crowded = |_| Refusal::Crowded(format!("{MOST_WAITING} such requests are already waiting on this node"));
+    room.try_acquire_many(workers.min(MOST_WAITING) as u32).map_err(crowded)
+}
+
 /// Asks one worker. It stops waiting once the cluster has given that worker up.
 async fn ask<T: DeserializeOwned>(
     node: &Node,
     (worker, address): &(WorkerId, String),
     request: &Request,
-    room: &Semaphore,
 ) -> Result<T, Refusal> {
-    let crowded = |_| Refusal::Crowded(format!("{MOST_WAITING} such requests are already waiting on this node"));
-    let _place = room.try_acquire().map_err(crowded)?;
     let lost = |cause: &dyn std::fmt::Display| {
         Refusal::Unavailable(format!("worker {} is down or restarting ({cause}); try again", worker.index))
     };
@@ -91,8 +93,9 @@ async fn read(node: &Node, record: &TopologyRecord, query: &Query) -> Result<(St
     let bolt = record.topology().bolt_named(&query.component).map_err(Refusal::Missing)?;
     let workers: Vec<_> =
         workers_of(record, &bolt.id).into_iter().collect::<Option<_>>().ok_or_else(Refusal::restarting)?;
+    let _room = take_room(&node.requests.queries, workers.len())?;
     let request = Request::State(query.clone());
-    let answers = try_join_all(workers.iter().map(|worker| ask(node, worker, &request, &node.requests.queries)));
+    let answers = try_join_all(workers.iter().map(|worker| ask(node, worker, &request)));
     let slow = |_| Refusal::unread(&bolt.id);
     let mut readings = timeout(QUERY_LIMIT, answers).await.map_err(slow)??.into_iter();
     let whole = readings.try_fold(Reading::default(), |whole, reading| whole.merge(reading, &query.select))?;
@@ -105,8 +108,9 @@ pub async fn call(node: &Node, record: &TopologyRecord, spout: &Component, args:
     let function = spout.function().unwrap_or_default();
     let workers: Vec<_> = workers_of(record, &spout.id).into_iter().flatten().collect();
     let turn = node.requests.turn.fetch_add(1, Relaxed).checked_rem(workers.len()).ok_or_else(Refusal::restarting)?;
+    let _room = take_room(&node.requests.calls, 1)?;
     let request = Request::Call { function: function.to_owned(), args };
     let limit = record.topology().call_timeout(spout, &node.config);
-    let answer = timeout(limit, ask(node, &workers[turn], &request, &node.requests.calls)).await;
+    let answer = timeout(limit, ask(node, &workers[turn], &request)).await;
     answer.map_err(|_| Refusal::unanswered(function, limit))?
 }
