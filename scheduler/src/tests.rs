@@ -37,6 +37,7 @@ fn topology(workers: u32, sizes: &[(u32, u32, u32)]) -> Topology {
         paths: Vec::new(),
         traits: Default::default(),
         time_fields: Default::default(),
+        times_read: Default::default(),
     };
     Topology {
         name: "t".to_owned(),

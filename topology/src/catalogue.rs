@@ -34,10 +34,42 @@ pub struct Description {
     pub reads: Vec<FieldUse>,
     /// If set, tuples that agree on these fields must all reach the same task.
     pub key: Option<Vec<String>>,
+    /// The field that holds each input's event time, if it acts on watermarks.
+    pub time: Option<FieldUse>,
+    /// What differs for the inputs from certain components.
+    pub inputs: Vec<InputUse>,
+    /// It can read only the components in `inputs`.
+    pub named_inputs_only: bool,
+    /// It also has a default stream with the fields of its input.
+    pub emits_input: bool,
+    /// For a bolt that holds tuples back: the only fields of its output that can be a later bolt's event time.
+    pub emits_times: Option<Vec<String>>,
     /// The options that name files.
     pub paths: Vec<PathUse>,
     /// What it promises about failures.
     pub traits: Traits,
+}
+
+/// What a bolt asks of the tuples from one component, which must be among its inputs.
+#[derive(Clone, Debug, Default)]
+pub struct InputUse {
+    /// The option that names the component, for its line number.
+    pub option: String,
+    /// The component's id.
+    pub component: String,
+    /// Fields that it must have, besides [`Description::reads`].
+    pub reads: Vec<FieldUse>,
+    /// Its names for the fields of [`Description::key`].
+    pub key: Option<Vec<String>>,
+    /// Its name for [`Description::time`].
+    pub time: Option<FieldUse>,
+}
+
+impl InputUse {
+    /// Asks nothing yet of this component.
+    pub fn of(component: impl Into<String>) -> Self {
+        Self { component: component.into(), ..Self::default() }
+    }
 }
 
 /// An input field that an option names.

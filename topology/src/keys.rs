@@ -6,6 +6,7 @@ use crate::limits;
 
 pub(crate) const ACKERS: &str = "topology.acker.executors";
 pub(crate) const CPU: &str = "topology.component.cpu.pcore.percent";
+pub(crate) const DRPC_TIMEOUT: &str = "drpc.request.timeout.secs";
 pub(crate) const GUARANTEE: &str = "topology.guarantee";
 pub(crate) const MAX_RETRIES: &str = "topology.max.retries";
 pub(crate) const MAX_TASKS: &str = "topology.max.task.parallelism";
@@ -50,6 +51,7 @@ pub(crate) const OVERRIDABLE: &[(&str, Shape)] = &[
     ("topology.subprocess.timeout.secs", SECONDS),
     ("topology.shellbolt.max.pending", Shape::Whole(1, BILLION)),
     ("topology.environment", Shape::Environment),
+    (DRPC_TIMEOUT, SECONDS),
     (TASKS, TASK_COUNT),
     (MAX_TASKS, Shape::Whole(1, BILLION)),
     (CPU, LOAD),

@@ -1,6 +1,7 @@
 //! The topology description, its file format and its validation. Nothing here does I/O.
 
 mod bundle;
+mod calls;
 mod catalogue;
 mod check;
 mod config;
@@ -16,7 +17,8 @@ mod settings;
 mod source;
 
 pub use bundle::bundled_path;
-pub use catalogue::{Catalogue, ComponentType, Description, FieldUse, OptionError, PathAccess, PathUse};
+pub use calls::DRPC;
+pub use catalogue::{Catalogue, ComponentType, Description, FieldUse, InputUse, OptionError, PathAccess, PathUse};
 pub use check::{CheckOptions, Checked, IncludeReader, check};
 pub use config::{NodeSettings, config_notes, parse_config, parse_setting};
 pub use draft::{Draft, DraftComponent, DraftEdge, Kind};
@@ -26,6 +28,6 @@ pub use model::{
     Traits,
 };
 pub use placement::{Executor, Placement, WorkerSlot};
-pub use problems::{Problem, Problems};
+pub use problems::{Problem, Problems, unknown};
 pub use settings::{Config, Settings};
 pub use source::Source;

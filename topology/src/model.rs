@@ -1,6 +1,6 @@
 //! A topology that has passed validation. It is stored and sent as JSON text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
@@ -70,6 +70,8 @@ pub struct Component {
     pub traits: Traits,
     /// The streams on which an event time first exists, with its field. Watermarks start here.
     pub time_fields: BTreeMap<String, String>,
+    /// For a bolt that acts on watermarks: the fields of its output that later bolts read as their event time.
+    pub times_read: BTreeSet<String>,
 }
 
 /// Whether a component starts tuples or takes them.

@@ -65,7 +65,9 @@ impl Settings {
                 .or(seconds("supervisor.worker.timeout.secs"))
                 .unwrap_or(half_a_minute),
             shell_max_pending: count("topology.shellbolt.max.pending"),
-            checkpoint_interval: Duration::from_millis(count("topology.state.checkpoint.interval.ms").unwrap_or(1000).into()),
+            checkpoint_interval: Duration::from_millis(
+                count("topology.state.checkpoint.interval.ms").unwrap_or(1000).into(),
+            ),
             watermark_idle: seconds("topology.watermark.idle.secs").unwrap_or(Duration::from_secs(5)),
             worker_memory: count("topology.worker.memory.mb").map(|mebibytes| u64::from(mebibytes) << 20),
             environment: environment

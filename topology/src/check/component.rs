@@ -1,12 +1,15 @@
 //! Validates one component, and works out its tasks, resources and streams.
 
+use std::collections::BTreeMap;
+use std::mem::take;
+
 use serde_json::Value;
 
 use super::{Describer, names};
 use crate::problems::Findings;
 use crate::{
-    Component, Config, Description, DraftComponent, ERRORS_STREAM, FieldUse, Kind, Options, Role, Stream, config,
-    config_notes, keys,
+    Component, Config, Description, DraftComponent, ERRORS_STREAM, FieldUse, InputUse, Kind, Options, Role, Stream,
+    config, config_notes, keys,
 };
 
 /// A component with what the checks of its subscriptions need.
@@ -15,9 +18,36 @@ pub(super) struct Part<'a> {
     pub component: Component,
     /// False if its type or options were refused, so that its streams are not known.
     pub described: bool,
-    pub reads: Vec<FieldUse>,
-    pub key: Option<Vec<String>>,
+    /// Its streams, paths and traits have moved to `component`.
+    pub description: Description,
 }
+
+impl Part<'_> {
+    fn uses(&self, from: &str) -> impl Iterator<Item = &InputUse> {
+        self.description.inputs.iter().filter(move |input| input.component == from)
+    }
+
+    /// The fields that it needs in the tuples from a component.
+    pub fn reads(&self, from: &str) -> impl Iterator<Item = &FieldUse> {
+        self.description.reads.iter().chain(self.uses(from).flat_map(|input| &input.reads)).chain(self.time(from))
+    }
+
+    /// Its key's fields in the tuples from a component.
+    pub fn key(&self, from: &str) -> Option<&Vec<String>> {
+        self.uses(from).find_map(|input| input.key.as_ref()).or(self.description.key.as_ref())
+    }
+
+    /// Its event-time field in the tuples from a component.
+    pub fn time(&self, from: &str) -> Option<&FieldUse> {
+        self.uses(from).find_map(|input| input.time.as_ref()).or(self.description.time.as_ref())
+    }
+
+    pub fn stream(&self, name: &str) -> Option<&Stream> {
+        self.component.streams.iter().find(|stream| stream.name == name)
+    }
+}
+
+pub(super) type Parts<'a> = BTreeMap<&'a str, Part<'a>>;
 
 pub(super) fn resolve<'a>(
     given: &'a DraftComponent,
@@ -42,7 +72,10 @@ pub(super) fn resolve<'a>(
 
     let description = describer.describe(given, findings);
     let described = description.is_some();
-    let Description { mut streams, reads, key, paths, traits } = description.unwrap_or_default();
+    let mut description = description.unwrap_or_default();
+    let (mut streams, paths, mut traits) =
+        (take(&mut description.streams), take(&mut description.paths), take(&mut description.traits));
+    traits.event_time |= description.time.is_some() || description.inputs.iter().any(|input| input.time.is_some());
     if given.role == Role::Spout {
         add_errors_stream(given, &mut streams, number(keys::MAX_RETRIES).is_some(), findings);
     }
@@ -52,10 +85,24 @@ pub(super) fn resolve<'a>(
         Kind::BuiltIn { type_name, options } => (Some(type_name.clone()), options.clone()),
         Kind::Code(_) => (None, Options::new()),
     };
-    let (id, role, time_fields) = (given.id.clone(), given.role, Default::default());
-    let component =
-        Component { id, role, type_name, options, executors, tasks, cpu, memory, config, streams, paths, traits, time_fields };
-    Part { given, component, described, reads, key }
+    let (id, role, (time_fields, times_read)) = (given.id.clone(), given.role, Default::default());
+    let component = Component {
+        id,
+        role,
+        type_name,
+        options,
+        executors,
+        tasks,
+        cpu,
+        memory,
+        config,
+        streams,
+        paths,
+        traits,
+        time_fields,
+        times_read,
+    };
+    Part { given, component, described, description }
 }
 
 fn check_numbers(given: &DraftComponent, findings: &mut Findings) {

@@ -1,7 +1,9 @@
 //! Validation: turns a [`Draft`] into a [`Topology`], or lists its mistakes.
 
 mod component;
+mod event_time;
 mod guarantee;
+mod inherited;
 mod names;
 mod options;
 mod wiring;
@@ -61,13 +63,15 @@ pub fn check(mut draft: Draft, options: &CheckOptions, catalogue: &dyn Catalogue
             findings.refuse(given.source.at("id"), format!("the id {} is used twice", quoted(&given.id)));
         }
     }
+    inherited::add_streams(&draft.edges, &mut parts, &mut findings);
     let edges = wiring::check(&draft.edges, &parts, &mut findings);
     findings.stop_if_refused()?;
 
-    let components = parts.into_values().map(|part| part.component).collect();
+    let components = parts.values().map(|part| part.component.clone()).collect();
     let (name, arguments) = (draft.name.clone(), draft.arguments.clone());
     let (recovery, guarantee, limited_by) = Default::default();
     let mut topology = Topology { name, config, components, edges, recovery, guarantee, limited_by, arguments };
+    event_time::trace(&mut topology, &parts, &mut findings);
     guarantee::decide(&mut topology, &draft, &mut findings);
     check_whole(&topology, &draft, &mut findings)?;
     guarantee::note_dead_letters(&topology, &mut findings);
@@ -98,9 +102,16 @@ fn check_whole(topology: &Topology, draft: &Draft, findings: &mut Findings) -> R
     let pairs = topology.edges.iter().filter_map(|edge| Some(tasks.get(&edge.from)? * tasks.get(&edge.to)?)).sum();
     check_size(draft.source.at("streams"), "pairs of a sending and a receiving task", pairs, limits::TASK_PAIRS)?;
 
-    let reachable = topology.reachable();
+    let reachable = topology.reachable_from(|_| true);
     for bolt in draft.components.iter().filter(|component| !reachable.contains(component.id.as_str())) {
         findings.refuse(&bolt.source, format!("{} gets no tuples, as no spout leads to it", bolt.title()));
+    }
+    let mut served = BTreeMap::new();
+    for (function, spout) in topology.functions() {
+        if let Some(other) = served.insert(function, &spout.id) {
+            let cause = format!("spouts `{other}` and `{}` both serve the function {}", spout.id, quoted(function));
+            findings.refuse(draft.source.at("spouts"), cause);
+        }
     }
     for ids in topology.loops() {
         findings.notes.push(format!("tuples can go round a loop through {}", listed(ids)));

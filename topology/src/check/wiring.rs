@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::component::Part;
+use super::component::{Part, Parts};
 use super::names::first_repeat;
 use crate::problems::{Findings, listed, quoted};
 use crate::{DraftEdge, Edge, Grouping, Role, Source, Stream};
-
-type Parts<'a> = BTreeMap<&'a str, Part<'a>>;
 
 pub(super) fn check(given: &[DraftEdge], parts: &Parts<'_>, findings: &mut Findings) -> Vec<Edge> {
     let mut subscriptions = BTreeSet::new();
@@ -35,6 +33,9 @@ pub(super) fn check(given: &[DraftEdge], parts: &Parts<'_>, findings: &mut Findi
         if inputs.iter().all(|input| parts.get(input.edge.from.as_str()).is_some_and(|from| from.described)) {
             check_keyed(bolt, &inputs, findings);
         }
+        if targets_known && !inputs.is_empty() {
+            check_named_inputs(bolt, &inputs, findings);
+        }
     }
     given.iter().map(|given| Edge { grouping: plain_grouping(&given.edge), ..given.edge.clone() }).collect()
 }
@@ -47,7 +48,7 @@ fn plain_grouping(edge: &Edge) -> Grouping {
     }
 }
 
-fn stream_title(edge: &Edge) -> String {
+pub(super) fn stream_title(edge: &Edge) -> String {
     format!("the stream {} of {}", quoted(&edge.stream), quoted(&edge.from))
 }
 
@@ -98,8 +99,22 @@ fn check_fields(given: &DraftEdge, stream: &Stream, reader: Option<&Part<'_>>, f
         }
     }
     if let Some(reader) = reader {
-        for read in &reader.reads {
+        for read in reader.reads(&edge.from) {
             require(&read.field, reader.given.source.at("options").at(&read.option), findings);
+        }
+    }
+}
+
+fn check_named_inputs(bolt: &Part<'_>, inputs: &[&DraftEdge], findings: &mut Findings) {
+    let (title, named) = (bolt.given.title(), &bolt.description.inputs);
+    let senders = || inputs.iter().map(|input| input.edge.from.as_str());
+    if let Some(missing) = named.iter().find(|named| senders().all(|sender| sender != named.component)) {
+        let source = bolt.given.source.at("options").at(&missing.option);
+        findings.unknown(source, &format!("{title} has no input from"), &missing.component, senders());
+    } else if bolt.description.named_inputs_only {
+        let names = || named.iter().map(|named| &named.component);
+        for other in inputs.iter().filter(|input| names().all(|name| *name != input.edge.from)) {
+            findings.refuse(other.source.at("from"), format!("{title} reads only {}", listed(names())));
         }
     }
 }
@@ -107,15 +122,19 @@ fn check_fields(given: &DraftEdge, stream: &Stream, reader: Option<&Part<'_>>, f
 /// A keyed bolt gives wrong results unless tuples with equal keys meet in one task.
 fn check_keyed(bolt: &Part<'_>, inputs: &[&DraftEdge], findings: &mut Findings) {
     let tasks = bolt.component.tasks;
-    let (Some(key), Some(first), 2..) = (&bolt.key, inputs.first(), tasks) else { return };
-    let keeps_keys_together = |input: &DraftEdge| match plain_grouping(&input.edge) {
-        Grouping::Global => true,
-        Grouping::Fields(fields) => fields.iter().all(|field| key.contains(field)),
-        _ => false,
+    let key_of = |input: &DraftEdge| bolt.key(&input.edge.from);
+    let (Some(first), 2..) = (inputs.first().filter(|first| key_of(first).is_some()), tasks) else { return };
+    // Which parts of the key choose the task, if nothing else does.
+    let hashed_parts = |input: &DraftEdge| match plain_grouping(&input.edge) {
+        Grouping::Global => Some(Vec::new()),
+        Grouping::Fields(fields) => {
+            fields.iter().map(|field| key_of(input)?.iter().position(|part| part == field)).collect()
+        }
+        _ => None,
     };
     let title = bolt.given.title();
-    if let Some(input) = inputs.iter().find(|input| !keeps_keys_together(input)) {
-        let (keeps, grouping) = match key.as_slice() {
+    if let Some(input) = inputs.iter().find(|input| hashed_parts(input).is_none()) {
+        let (keeps, grouping) = match key_of(input).map_or(&[][..], Vec::as_slice) {
             [] => ("one result".to_owned(), "GLOBAL".to_owned()),
             key => (format!("results by {}", listed(key)), format!("FIELDS on {}", listed(key))),
         };
@@ -123,7 +142,7 @@ fn check_keyed(bolt: &Part<'_>, inputs: &[&DraftEdge], findings: &mut Findings) 
         let cause =
             format!("{title} keeps {keeps} and has {tasks} tasks, so group its input from {from} with {grouping}");
         findings.refuse(input.source.at("grouping"), cause);
-    } else if let Some(input) = inputs.iter().find(|input| plain_grouping(&input.edge) != plain_grouping(&first.edge)) {
+    } else if let Some(input) = inputs.iter().find(|input| hashed_parts(input) != hashed_parts(first)) {
         let (one, other) = (quoted(&first.edge.from), quoted(&input.edge.from));
         let cause = format!(
             "{title} has {tasks} tasks, so its inputs from {one} and {other} need the same grouping, \

@@ -2,7 +2,10 @@
 
 mod accepted;
 mod catalogue;
+mod drafts;
+mod event_time;
 mod flux;
+mod guarantees;
 mod mistakes;
 mod robustness;
 

@@ -98,7 +98,7 @@ fn in_settings() {
         (SETTING, "topology.max_spout_pending: 3", "line 3: unknown setting `topology.max_spout_pending`; did you mean `topology.max.spout.pending`?"),
         (SETTING, "topology.message.timeout: 3", "line 3: unknown setting `topology.message.timeout`; did you mean `topology.message.timeout.secs`?"),
         (SETTING, "topology.guarantee: exactly-once",
-         "line 3: `topology.guarantee: exactly-once` is more than the components offer: spout `lines` gives at-least-once"),
+         "line 3: `topology.guarantee: exactly-once` is more than the components offer: bolt `count` may keep state that Gale does not manage"),
         (SETTING, "topology.guarantee: at-least-once\n  topology.acker.executors: 0",
          "line 3: `topology.guarantee: at-least-once` contradicts `topology.acker.executors: 0`; remove one of them"),
         (SETTING, "topology.guarantee: at-most-once\n  topology.acker.executors: 2",
