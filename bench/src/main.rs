@@ -9,6 +9,7 @@ mod rust_rows;
 mod state;
 mod table;
 mod usage;
+mod windows;
 mod workload;
 
 use std::env;
@@ -55,6 +56,8 @@ enum Child {
     Drpc,
     /// Measures checkpoints and restores instead.
     State,
+    /// Compares sliding windows with tumbling ones instead.
+    Windows(windows::Options),
     #[command(hide = true)]
     Peer(peers::Part),
 }
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Drpc) => drpc::run(),
         Some(Child::State) => state::run(),
+        Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),
         None => compare(&options),
     };

@@ -22,7 +22,8 @@ fn changed(mut options: Json, changes: Json) -> Json {
 fn assert_refused(type_name: &str, sound: &Json, table: &[(Json, &str)]) {
     let check = |options| {
         let mut topology = Topology::new("options");
-        ["a", "b"].map(|id| topology.feed(id, ["key", "at"]));
+        topology.feed("a", ["key", "at"]);
+        topology.feed("b", ["key", "at"]);
         topology.builtin_bolt("tested", type_name, options).global_grouping("a").global_grouping("b");
         topology.check().map_err(|problems| problems.to_string())
     };
