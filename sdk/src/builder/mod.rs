@@ -2,6 +2,7 @@
 
 mod code;
 mod component;
+mod event_time;
 mod inputs;
 mod promises;
 
