@@ -101,11 +101,6 @@ impl ClusterState {
         if matches!(origin, Origin::Fresh | Origin::Resume) {
             self.kept.remove(name);
         }
-        for (function, _) in submission.spec.topology().functions() {
-            if let Some((other, _)) = self.serving(function) {
-                return Err(Refusal::FunctionTaken { function: function.into(), by: other.topology().name.clone() });
-            }
-        }
         self.submitted += 1;
         let id = format!("{name}-{}-{}", self.submitted, submission.at_millis / 1000);
         let record = TopologyRecord {

@@ -123,6 +123,11 @@ impl ClusterState {
         if self.named(name).is_some() {
             return Err(Refusal::NameTaken(name.clone()));
         }
+        for (function, _) in topology.functions() {
+            if let Some((other, _)) = self.serving(function) {
+                return Err(Refusal::FunctionTaken { function: function.into(), by: other.topology().name.clone() });
+            }
+        }
         match (origin, self.kept.get(name)) {
             (Origin::Unstated, Some(_)) => Err(Refusal::StateKept(name.clone())),
             (Origin::Unstated | Origin::Fresh, _) => Ok(None),

@@ -147,3 +147,19 @@ fn state_that_would_be_dropped_is_refused_by_name() {
     assert_eq!(state.apply(resubmit(Origin::Resume, false)), Outcome::Refused(Refusal::NoCheckpoints("words".into())));
     assert_eq!(state, before);
 }
+
+#[test]
+fn a_submit_that_is_refused_its_function_leaves_the_kept_state() {
+    let serving = |name: &str, origin| {
+        let Command::Submit { submission, active, .. } = submit(name, true) else { unreachable!() };
+        let mut topology = Topology { name: name.into(), ..submission.spec.topology().clone() };
+        topology.components[0].type_name = Some("drpc".into());
+        topology.components[0].options.insert("function".into(), "lookup".into());
+        let submission = Submission { spec: Spec::new(&topology).unwrap(), ..Submission::clone(&submission) };
+        Command::Submit { submission: Arc::new(submission), active, origin }
+    };
+    let mut state = saved_and([remove(0), serving("other", Origin::Unstated)]);
+    let taken = Refusal::FunctionTaken { function: "lookup".into(), by: "other".into() };
+    assert_eq!(state.apply(serving("words", Origin::Resume)), Outcome::Refused(taken));
+    assert_eq!((state.kept.len(), sizes(&state)), (1, vec![1, 1]));
+}
