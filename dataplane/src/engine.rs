@@ -1,10 +1,11 @@
 //! Runs one worker's executors on their threads, and says how far they have come.
 
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use gale_topology::{TaskId, Topology};
@@ -137,8 +138,12 @@ impl Engine {
         let engine = Self { gauges, running };
         for executor in executors {
             let (control, alive) = (Arc::clone(&engine.gauges.control), alive.clone());
-            let name = executor.name.clone();
-            std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(move || {
+            let (name, mut keep) = (executor.name.clone(), engine.gauges.job.keep.lock());
+            let thread = match keep.threads.entry(executor.first_task) {
+                Entry::Occupied(kept) => kept.into_mut(),
+                Entry::Vacant(place) => place.insert(spawn_thread(&name)?),
+            };
+            let run = move || {
                 let ran = crate::catch_panic(|| {
                     executor.run(&control);
                     Ok(())
@@ -147,7 +152,8 @@ impl Engine {
                     control.fail(format!("the executor of `{name}` {error}"));
                 }
                 drop(alive);
-            })?;
+            };
+            thread.try_send(Box::new(run)).map_err(|_| RunError::Stuck)?;
         }
         let gauges = engine.gauges.clone();
         std::thread::Builder::new().name("pulse".into()).spawn(move || beat(&gauges))?;
@@ -165,6 +171,13 @@ impl Drop for Engine {
     fn drop(&mut self) {
         self.gauges.control.order(|orders| orders.halt = orders.halt.or(Some(Halt::Abandon)));
     }
+}
+
+/// A thread that runs what it is sent, until its sender is dropped.
+fn spawn_thread(name: &str) -> std::io::Result<SyncSender<Box<dyn FnOnce() + Send>>> {
+    let (sender, work) = mpsc::sync_channel::<Box<dyn FnOnce() + Send>>(1);
+    let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
+    builder.spawn(move || work.into_iter().for_each(|run| run())).map(|_| sender)
 }
 
 fn beat(gauges: &Gauges) {

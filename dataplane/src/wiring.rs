@@ -116,7 +116,12 @@ pub(crate) fn wire(job: &Arc<Job>, site: Site<'_>, restored: &Restored) -> Resul
         let tasks = executor.tasks.clone().map(|task| {
             wiring.task(seat, task, ends.remove(&task).ok_or(RunError::Placement)?, &directory, &mut gauges)
         });
-        Ok(Executor { name: executor.component.clone(), tasks: tasks.collect::<Result<_, _>>()?, bell })
+        Ok(Executor {
+            name: executor.component.clone(),
+            first_task: executor.tasks.start,
+            tasks: tasks.collect::<Result<_, _>>()?,
+            bell,
+        })
     });
     Ok(Wired { executors: executors.collect::<Result<_, RunError>>()?, gauges, links })
 }

@@ -25,8 +25,8 @@ pub struct Held {
     pub(super) edge: u64,
     pub(super) since: Instant,
     pub(super) dropped: Dropped,
-    /// Counts it among the held results that no spout can replay.
-    pub(super) _result: Option<Arc<()>>,
+    /// A copy for checkpoints, if no spout can replay it.
+    pub(super) _result: Option<Arc<OwnedTuple>>,
 }
 
 impl Held {

@@ -1,7 +1,7 @@
 //! Where a bolt emits, acks and fails.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use gale_topology::{DEFAULT_STREAM, Recovery, TaskId};
@@ -13,7 +13,7 @@ use crate::ack::Root;
 use crate::ack::post::{AckBuffer, Notice};
 use crate::flow::outbox::Outbox;
 use crate::task::monitor::shortened;
-use crate::{Row, Tuple};
+use crate::{OwnedTuple, Row, Tuple};
 
 /// What a bolt has done with one input stream.
 #[derive(Clone, Copy, Default)]
@@ -39,7 +39,7 @@ pub struct Output {
     pub(crate) wall_clock: i64,
     late: u64,
     pub(crate) recovery: Recovery,
-    held_results: Arc<()>,
+    held_results: Vec<Weak<OwnedTuple>>,
     /// Where the tuple that was last held ends in its batch, until it is settled or the tuple loop pauses.
     pub(crate) last_held: Option<usize>,
     default_stream: Option<usize>,
@@ -61,7 +61,7 @@ impl Output {
             wall_clock: 0,
             late: 0,
             recovery,
-            held_results: Arc::default(),
+            held_results: Vec::new(),
             last_held: None,
             held_micros: 0,
             tasks: Vec::new(),
@@ -105,12 +105,13 @@ impl Output {
     pub fn hold(&mut self, input: &Tuple<'_>) -> Held {
         self.count(input, |outcomes| outcomes.unsettled += 1);
         self.last_held = Some(input.end_address());
+        let _result = self.outbox.anchors.roots().contains(&Root::FINAL).then(|| self.list_result(input));
         let anchors = &mut self.outbox.anchors;
         Held {
             tuple: input.to_owned(),
             end_address: input.end_address(),
             roots: anchors.roots().into(),
-            _result: anchors.roots().contains(&Root::FINAL).then(|| Arc::clone(&self.held_results)),
+            _result,
             edge: anchors.new_edge(),
             since: self.now,
             dropped: Arc::clone(&self.dropped),
@@ -185,9 +186,19 @@ impl Output {
         }
     }
 
-    /// Whether it holds a tuple that no spout can replay.
-    pub(crate) fn holds_results(&self) -> bool {
-        Arc::strong_count(&self.held_results) > 1
+    fn list_result(&mut self, input: &Tuple<'_>) -> Arc<OwnedTuple> {
+        if self.held_results.len() == self.held_results.capacity() {
+            self.held_results.retain(|result| result.strong_count() > 0);
+            self.held_results.reserve(self.held_results.len());
+        }
+        let result = Arc::new(input.to_owned());
+        self.held_results.push(Arc::downgrade(&result));
+        result
+    }
+
+    /// The held tuples that no spout can replay.
+    pub(crate) fn held_results(&self) -> impl Iterator<Item = Arc<OwnedTuple>> {
+        self.held_results.iter().filter_map(Weak::upgrade)
     }
 
     pub(crate) fn fail_trees(&mut self, roots: impl Iterator<Item = Root>, cause: &str) {

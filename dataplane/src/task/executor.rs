@@ -11,6 +11,7 @@ const YIELDS: u32 = 2;
 
 pub(crate) struct Executor {
     pub name: String,
+    pub first_task: gale_topology::TaskId,
     pub tasks: Vec<Box<dyn Task>>,
     pub bell: Arc<Bell>,
 }

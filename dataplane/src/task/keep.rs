@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 
 use gale_topology::TaskId;
 
@@ -16,6 +17,8 @@ use crate::flow::bell::Bell;
 pub(crate) struct Keep {
     /// By each executor's first task.
     pub bells: BTreeMap<TaskId, Arc<Bell>>,
+    /// A component may be tied to its thread, so the same one runs its executor in every attempt.
+    pub threads: BTreeMap<TaskId, SyncSender<Box<dyn FnOnce() + Send>>>,
     pub tasks: BTreeMap<TaskId, (Arc<WakeFlag>, Arc<Monitor>)>,
     pub(super) bolts: BTreeMap<TaskId, super::bolt::Survivor>,
     pub(super) spouts: BTreeMap<TaskId, super::spout::Survivor>,

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use gale_topology::{Role, TaskId};
 
 use crate::checkpoint::blob::{Header, Section};
 use crate::checkpoint::restored::Inheritance;
 use crate::control::Control;
 use crate::state::{Cut, HasState, Kind, Legacy, Movable};
-use crate::{Context, Error, Result};
+use crate::tuple::{check_values, write_value};
+use crate::{Context, Error, Result, Row, Value, Values};
 
 pub(crate) struct Saver {
     context: Context,
@@ -37,7 +39,7 @@ struct Saving {
 pub(super) struct Extras {
     pub finished: bool,
     pub watermark: Option<i64>,
-    /// A spout's tuples whose trees are open.
+    /// A spout's tuples whose trees are open, or the results that a bolt holds.
     pub pending: Vec<u8>,
 }
 
@@ -109,8 +111,8 @@ impl Saver {
             };
             state.restore(&legacy).map_err(named(name))
         })?;
-        let rewinds = self.context.component().traits.rewinds;
-        if let Some((name, _)) = unclaimed.iter().find(|(_, kind)| *kind != Kind::Pending || !rewinds) {
+        let takes_pending = self.takes_pending();
+        if let Some((name, _)) = unclaimed.iter().find(|(_, kind)| *kind != Kind::Pending || !takes_pending) {
             return Err(Error::fatal(format!(
                 "the checkpoint has its state `{name}`, which it no longer lists in that form"
             )));
@@ -149,7 +151,7 @@ impl Saver {
             segments.push(segment);
             Ok(())
         })?;
-        if self.context.component().traits.rewinds {
+        if self.takes_pending() {
             states.push((PENDING.to_owned(), Kind::Pending));
             segments.push(Some(extras.pending.into()));
         }
@@ -191,6 +193,14 @@ impl Saver {
         Ok(())
     }
 
+    pub(super) fn is_restoring(&self) -> bool {
+        self.inheritance.is_some()
+    }
+
+    fn takes_pending(&self) -> bool {
+        self.context.component().role == Role::Bolt || self.context.component().traits.rewinds
+    }
+
     pub(super) fn committed(&self) -> u64 {
         self.committed
     }
@@ -205,4 +215,32 @@ pub(super) fn header(context: &Context) -> Header {
         figures: context.monitor.figures(),
         ..Header::default()
     }
+}
+
+/// A saved tuple that was still on its way.
+pub(super) struct PendingTuple<'a> {
+    /// Who emitted it, and where.
+    pub component: &'a str,
+    pub stream: &'a str,
+    /// The task that was named for it.
+    pub task: Option<TaskId>,
+    pub values: Values<'a>,
+}
+
+pub(super) fn write_pending(saved: &mut Vec<u8>, component: &str, stream: &str, task: Option<TaskId>, values: &[u8]) {
+    (component, stream, task, values).fields().for_each(|value| write_value(saved, value));
+}
+
+pub(super) fn read_pending(saved: &[u8]) -> Result<Vec<PendingTuple<'_>>> {
+    let damaged = || Error::fatal("its saved pending tuples are damaged");
+    let checked = |bytes| check_values(bytes).then(|| Values::of_sound(bytes)).ok_or_else(damaged);
+    let fields: Vec<_> = checked(saved)?.collect();
+    let tuples = fields.chunks(4).map(|fields| match *fields {
+        [Value::Text(component), Value::Text(stream), task, Value::Bytes(values)] => {
+            let task = if let Value::Int(task) = task { task.try_into().ok() } else { None };
+            Ok(PendingTuple { component, stream, task, values: checked(values)? })
+        }
+        _ => Err(damaged()),
+    });
+    tuples.collect()
 }

@@ -222,8 +222,7 @@ impl SpoutTask {
         self.saver.commit(spout.as_mut(), completed)?;
         if cut.checkpoint > self.saver.passed {
             let (mut source, since) = (self.source.lock(), self.life.control.now());
-            source.flush();
-            let extras = Extras { pending: source.save_pending(), ..Extras::default() };
+            let extras = Extras { pending: source.prepare_barrier(), ..Extras::default() };
             self.saver.cut(spout.as_mut(), cut, extras, self.closed, since)?;
             source.pass_barrier(cut.checkpoint);
         }

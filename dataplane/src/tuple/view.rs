@@ -118,7 +118,7 @@ impl<'a> Tuple<'a> {
     }
 
     #[inline(always)]
-    fn bytes(&self) -> &'a [u8] {
+    pub(crate) fn bytes(&self) -> &'a [u8] {
         &self.onward[..self.length]
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gale_topology::Recovery;
 
 use super::requests::is_call_among_other_work;
-use super::{BoltTask, Stage};
+use super::{BoltTask, Stage, Survivor};
 use crate::ack::Root;
 use crate::api::error::Severity;
 use crate::task::feed::Feed;
@@ -18,6 +18,13 @@ const SHORTEST_TICK: Duration = Duration::from_millis(1);
 impl BoltTask {
     pub(super) fn build(&mut self) {
         let mut context = self.life.context.clone();
+        let survivor = context.job.keep.lock().bolts.remove(&context.task);
+        if let Some(Survivor { bolt, tick, closed }) = survivor {
+            self.adopt(bolt);
+            (self.tick, self.stage) =
+                (tick, if closed && self.bolt.is_some() { Stage::Closed } else { Stage::Running });
+            return;
+        }
         let prepared = catch_panic(|| {
             let mut bolt = context.job.factory.bolt(context.component())?;
             bolt.prepare(&mut context)?;
@@ -37,8 +44,12 @@ impl BoltTask {
     }
 
     /// Gives an instance its state, and takes it on.
-    pub(super) fn adopt(&mut self, mut bolt: Box<dyn Bolt>) {
-        match self.saver.inherited_extras().and_then(|extras| self.saver.endow(bolt.as_mut()).map(|()| extras)) {
+    fn adopt(&mut self, mut bolt: Box<dyn Bolt>) {
+        let restored = self.saver.inherited_extras().and_then(|extras| {
+            self.saver.endow(bolt.as_mut())?;
+            self.restore_results(&extras.pending).map(|()| extras)
+        });
+        match restored {
             Ok(extras) => {
                 self.finished |= extras.finished;
                 self.out.watermark = self.out.watermark.max(extras.watermark.unwrap_or(i64::MIN));

@@ -1,7 +1,5 @@
 //! What a bolt does about barriers and the end of its input.
 
-use std::time::Instant;
-
 use gale_topology::Recovery;
 
 use super::calls::with_emit_fault;
@@ -37,42 +35,20 @@ impl BoltTask {
             .ok()
     }
 
-    /// A barrier waits for whatever a restore would not bring back.
-    fn is_ready_for_barrier(&mut self) -> bool {
-        let waits = match self.recovery() {
-            Recovery::None => false,
-            Recovery::Replay => self.out.holds_results(),
-            Recovery::Rollback => self.ask(Bolt::is_busy) == Some(true),
-        };
-        if !waits {
-            self.barrier_waits_since = None;
-        } else if self.recovery() == Recovery::Replay && self.barrier_waits_since.is_none() {
-            self.barrier_waits_since = Some(self.out.now);
-            self.call("drain", |bolt, out| bolt.drain(out));
-            return !self.out.holds_results();
-        } else if self.barrier_deadline().is_some_and(|deadline| deadline <= self.out.now) {
-            let error = Error::new("a result, which no spout can replay, was not acked within the message time-out");
-            self.out.loss = Some(self.life.record("a checkpoint", &error.without_place()));
-        }
-        !waits
-    }
-
-    pub(super) fn barrier_deadline(&self) -> Option<Instant> {
-        self.barrier_waits_since
-            .zip(self.life.context.settings().message_timeout)
-            .map(|(since, timeout)| since + timeout)
+    /// Where no tree is tracked, nothing would bring back the work that a busy bolt has in hand.
+    fn is_ready_for_barrier(&self) -> bool {
+        self.recovery() != Recovery::Rollback || self.ask(Bolt::is_busy) != Some(true)
     }
 
     fn cut(&mut self) {
         let (cut, since) = (self.life.orders.cut, self.life.control.now());
-        self.barrier_waits_since = None;
         if self.stage == Stage::Running {
             self.call("before_checkpoint", |bolt, out| bolt.before_checkpoint(out));
         }
         self.send_everything();
         let watermark = self.times.as_ref().and_then(|times| times.reached);
         let (extras, closed) =
-            (Extras { finished: self.finished, watermark, ..Extras::default() }, self.stage == Stage::Closed);
+            (Extras { finished: self.finished, watermark, pending: self.save_results() }, self.stage == Stage::Closed);
         if self.with_saver("a checkpoint", |saver, bolt| saver.cut(bolt, cut, extras, closed, since)).is_some() {
             self.out.outbox.mark(Marker::Barrier { checkpoint: cut.checkpoint });
             self.inbox.resume();

@@ -3,8 +3,10 @@
 mod calls;
 mod markers;
 mod requests;
+mod results;
 mod timing;
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use gale_topology::Recovery;
@@ -65,8 +67,8 @@ pub(crate) struct BoltTask {
     unsent_since: Option<Instant>,
     /// The count of executed tuples at the last `drain`.
     drained_at: Option<u64>,
-    /// Since when a barrier has waited for held tuples.
-    barrier_waits_since: Option<Instant>,
+    /// What it held at the checkpoint, to be executed before any other input.
+    restored_results: VecDeque<Cursor>,
     next_hold: Instant,
     execute_nanos: u64,
 }
@@ -74,15 +76,15 @@ pub(crate) struct BoltTask {
 impl BoltTask {
     pub fn new(life: Life, saver: Saver, inbox: Inbox, loop_size: usize, out: Output) -> Self {
         let context = &life.context;
-        let survivor = context.job.keep.lock().bolts.remove(&context.task);
-        let mut task = Self {
+        life.control.order(|orders| orders.preparing += 1);
+        Self {
             next_hold: out.now,
             progress: Progress::new(inbox.lanes.iter().map(|lane| lane.course), loop_size),
             times: context.job.uses_event_time().then(|| LaneTimes::new(&inbox.lanes, context, out.now)),
             life,
             saver,
             bolt: None,
-            is_awaited: survivor.is_none(),
+            is_awaited: true,
             stage: Stage::Running,
             finished: false,
             inbox,
@@ -92,15 +94,9 @@ impl BoltTask {
             next_alarm: None,
             unsent_since: None,
             drained_at: None,
-            barrier_waits_since: None,
+            restored_results: VecDeque::new(),
             execute_nanos: 0,
-        };
-        task.life.control.order(|orders| orders.preparing += usize::from(task.is_awaited));
-        if let Some(Survivor { bolt, tick, closed }) = survivor {
-            task.adopt(bolt);
-            (task.tick, task.stage) = (tick, if closed { Stage::Closed } else { Stage::Running });
         }
-        task
     }
 
     fn recovery(&self) -> Recovery {
@@ -108,6 +104,13 @@ impl BoltTask {
     }
 
     fn take_input(&mut self) {
+        // What the checkpoint holds must come before any marker, and is not known until the bolt is restored.
+        if self.saver.is_restoring() {
+            return;
+        }
+        if self.cursor.is_none() {
+            self.cursor = self.restored_results.pop_front();
+        }
         while self.cursor.is_none()
             && let Some((lane, message)) = self.inbox.take()
         {
@@ -212,7 +215,6 @@ impl Task for BoltTask {
             self.tick.filter(|_| is_running).map(|(_, due)| due),
             self.next_alarm.filter(|_| is_running && !was_blocked),
             self.times.as_ref().and_then(LaneTimes::next_duty),
-            self.barrier_deadline(),
             self.bolt.is_none().then_some(self.life.rebuild_at),
             self.out.outbox.is_loop_crowded().then_some(self.next_hold),
         ])

@@ -5,12 +5,13 @@
 
 use std::time::Duration;
 
+use gale_topology::Recovery;
+
 use super::{Address, MOST_KEPT_BYTES, Outcome, Source, Tracking};
 use crate::checkpoint::blob::Section;
 use crate::flow::lane::Marker;
-use crate::task::saver;
-use crate::tuple::{check_values, write_value};
-use crate::{AsValue, Error, Result, Row, Value, Values};
+use crate::task::saver::{self, PendingTuple, read_pending, write_pending};
+use crate::{Result, Row};
 
 /// The spout pauses while this many completed trees wait for a checkpoint.
 pub(super) const MOST_UNCOMMITTED: usize = 1 << 20;
@@ -73,28 +74,24 @@ impl Source {
         lost.into_iter().for_each(|slot| self.fail(slot, None));
     }
 
-    /// Each tuple whose tree has not completed, as three values: its stream, its task, and its own bytes.
-    pub(in crate::task) fn save_pending(&mut self) -> Vec<u8> {
+    /// Publishes the figures that the next checkpoint holds, and returns the tuples whose trees have not completed.
+    pub(in crate::task) fn prepare_barrier(&mut self) -> Vec<u8> {
+        if self.context.topology().recovery == Recovery::Rollback && !self.rules.tracked {
+            // No tree says that a tuple has been processed; its checkpoint does.
+            self.counts.acked = self.outbox.emitted();
+        }
+        self.flush();
         let mut saved = Vec::new();
         for pending in self.trees.payloads().filter(|pending| pending.kept) {
-            write_value(&mut saved, Value::Text(&self.outbox.streams[pending.stream].declared.name));
-            write_value(&mut saved, pending.task.as_value());
-            write_value(&mut saved, Value::Bytes(&pending.values));
+            let stream = &self.outbox.streams[pending.stream].declared.name;
+            write_pending(&mut saved, &self.context.component().id, stream, pending.task, &pending.values);
         }
         saved
     }
 
     pub(in crate::task) fn restore_pending(&mut self, saved: &[u8]) -> Result {
-        let damaged = || Error::fatal("its saved pending tuples are damaged");
-        let mut values = Values::of_sound(Some(saved).filter(|saved| check_values(saved)).ok_or_else(damaged)?);
-        while let Some(stream) = values.next() {
-            let (Value::Text(stream), Some(task), Some(Value::Bytes(tuple))) = (stream, values.next(), values.next())
-            else {
-                return Err(damaged());
-            };
-            let task = if let Value::Int(task) = task { u32::try_from(task).ok() } else { None };
-            let tuple = Values::of_sound(Some(tuple).filter(|tuple| check_values(tuple)).ok_or_else(damaged)?);
-            tuple.with_values(|tuple| self.track(Address { stream: Some(stream), task }, Tracking::Replayed, tuple));
+        for PendingTuple { stream, task, values, .. } in read_pending(saved)? {
+            values.with_values(|values| self.track(Address { stream: Some(stream), task }, Tracking::Replayed, values));
         }
         // They belong to no split that is being read now.
         self.outbox.take_event_time();
