@@ -11,7 +11,7 @@ fn a_topology_is_submitted_listed_paused_resumed_and_killed() {
     cluster.write("job.json", Topology::endless("job").to_string());
 
     let submitted = cluster.gale("submit job.json -c topology.workers=2").succeeds();
-    assert!(submitted.contains("job") && submitted.contains("at-least-once"), "{submitted}");
+    assert!(submitted.contains("job") && submitted.contains("exactly-once"), "{submitted}");
     assert!(cluster.gale("submit job.json").fails().contains("job"));
     assert_eq!(cluster.wait_for_flow("job", "split").workers().len(), 2);
     let (list, status) = (cluster.gale("list").succeeds(), cluster.gale("status job").succeeds());
@@ -22,7 +22,7 @@ fn a_topology_is_submitted_listed_paused_resumed_and_killed() {
     cluster.gale("deactivate job").succeeds();
     assert_eq!(cluster.gale("status job").json()["status"], "INACTIVE");
     cluster.wait_until("job", "has come to rest", |now| {
-        now.0["spouts"][0]["rates"]["emitted"] == 0.0 && now.count("lines", "acked") == now.count("lines", "emitted")
+        now.0["spouts"][0]["rates"]["emitted"] == 0.0 && now.count("split", "acked") == now.count("lines", "emitted")
     });
     cluster.gale("activate job").succeeds();
     assert_eq!(cluster.wait_for_flow("job", "split").state(), "ACTIVE");

@@ -29,6 +29,9 @@ use super::{Node, blocking};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// A blob up to this size travels inside the request to hold it, so that all copies are written at once.
+const SMALL_BYTES: u64 = 64 << 10;
+
 /// How many of a checkpoint's blobs are moved at a time.
 pub const AT_ONCE: usize = 8;
 
@@ -87,25 +90,34 @@ pub async fn receive(node: &Node, source: impl AsyncRead + Unpin, size: u64) -> 
     incoming.finish().await
 }
 
-/// Stores a file on this node and on a majority of the voters.
+/// Stores a file on a majority of the voters, and on this node.
 pub async fn store(node: &Arc<Node>, file: Received, claim: &Claim) -> Result<Blob, StoreError> {
     let mut blob = Blob { hash: file.hash, size: file.size, holders: vec![node.member.peer.clone()] };
-    node.blobs.lease(&blob.hash, claim, Instant::now())?;
-    node.blobs.keep(file).await?;
-    replicate(node, &mut blob, claim).await?;
+    let content = if file.size <= SMALL_BYTES {
+        Some(tokio::fs::read(file.path()).await?)
+    } else {
+        node.blobs.lease(&blob.hash, claim, Instant::now())?;
+        node.blobs.keep(file).await?;
+        None
+    };
+    let request = Request::Hold { blob: blob.clone(), claim: claim.clone(), content };
+    replicate(node, &mut blob, request).await?;
     Ok(blob)
 }
 
-async fn replicate(node: &Arc<Node>, blob: &mut Blob, claim: &Claim) -> Result<(), StoreError> {
+async fn replicate(node: &Arc<Node>, blob: &mut Blob, request: Request) -> Result<(), StoreError> {
     let limit = STALL + Duration::from_secs(blob.size / SLOWEST_BYTES_A_SECOND);
-    let voters = node.status().members.into_iter().filter(|peer| peer.voter);
     // As tasks of their own, the copies beyond the majority go on after this returns.
-    let mut copies: FuturesUnordered<_> = voters
-        .map(|voter| {
-            let (node, hold) = (node.clone(), Request::Hold { blob: blob.clone(), claim: claim.clone() });
-            tokio::spawn(async move { (peer::ask(&node, &voter.address, hold, limit).await, voter.address) })
-        })
-        .collect();
+    let copy = |address: String| {
+        let (node, request) = (node.clone(), request.clone());
+        tokio::spawn(async move { (peer::ask(&node, &address, request, limit).await, address) })
+    };
+    let voters: Vec<_> = node.status().members.into_iter().filter(|peer| peer.voter).map(|peer| peer.address).collect();
+    if !voters.contains(&node.member.peer) {
+        // This copy counts for nothing, but speeds up a restore here.
+        drop(copy(node.member.peer.clone()));
+    }
+    let mut copies: FuturesUnordered<_> = voters.into_iter().map(copy).collect();
     let needed = copies.len() / 2 + 1;
     let (mut stored, mut causes) = (0, Vec::new());
     while stored < needed {
@@ -123,9 +135,14 @@ async fn replicate(node: &Arc<Node>, blob: &mut Blob, claim: &Claim) -> Result<(
 }
 
 /// Stores a blob that Raft does not refer to yet.
-pub async fn hold(node: &Node, blob: &Blob, claim: &Claim) -> io::Result<()> {
+pub async fn hold(node: &Node, blob: &Blob, claim: &Claim, content: Option<Vec<u8>>) -> io::Result<()> {
     node.blobs.lease(&blob.hash, claim, Instant::now())?;
-    Ok(fetch(node, blob).await.map(drop)?)
+    match content {
+        Some(content) => keep_if_sound(node, &content[..], Piece { hash: blob.hash, size: blob.size })
+            .await
+            .map_err(io::Error::other),
+        None => Ok(fetch(node, blob).await.map(drop)?),
+    }
 }
 
 /// Brings good copies of these blobs to this node.
@@ -171,7 +188,11 @@ async fn download(node: &Node, address: &str, piece: Piece) -> Result<(), Miss> 
     if size.map_err(io::Error::other)?.ok_or(Miss::Absent)? != piece.size {
         return Err(Miss::Damaged);
     }
-    let received = receive(node, stream, piece.size).await?;
+    keep_if_sound(node, stream, piece).await
+}
+
+async fn keep_if_sound(node: &Node, source: impl AsyncRead + Unpin, piece: Piece) -> Result<(), Miss> {
+    let received = receive(node, source, piece.size).await?;
     if received.hash != piece.hash {
         return Err(Miss::Damaged);
     }

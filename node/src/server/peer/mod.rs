@@ -36,8 +36,8 @@ pub enum Request {
     Heartbeat(Heartbeat),
     /// For the leader: draw a view.
     View(Query),
-    /// Fetch this blob, and keep it for what is about to refer to it.
-    Hold { blob: Blob, claim: blobs::Claim },
+    /// Fetch this blob unless its content is here, and keep it for what is about to refer to it.
+    Hold { blob: Blob, claim: blobs::Claim, content: Option<Vec<u8>> },
     /// For the leader: say which checkpoint of this topology all sinks have committed.
     Committed(String),
     /// Say which node this is.
@@ -92,7 +92,7 @@ async fn answer(node: &Arc<Node>, request: Request) -> Reply {
         }
         Request::Committed(id) => Ok(Reply::Committed(node.nimbus.lock().ledger(&id).map_or(0, Ledger::committed))),
         Request::View(query) => views::as_leader(node, &query).await.map(Reply::View),
-        Request::Hold { blob, claim } => blobs::hold(node, &blob, &claim).await.map(|()| Reply::Done),
+        Request::Hold { blob, claim, content } => blobs::hold(node, &blob, &claim, content).await.map(|()| Reply::Done),
         Request::Member(name) => Ok(Reply::Member(node.state().members.get(&name).cloned())),
         Request::Name => Ok(Reply::Name(node.member.name.clone())),
         Request::Inspect { pattern, deep } => blocking(move || probe::inspect(&pattern, deep)).await.map(Reply::Files),
