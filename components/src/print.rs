@@ -1,6 +1,6 @@
 //! The `print` bolt.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 
 use gale_dataplane::{Bolt, Error, Output, Result, Tuple};
 use gale_topology::{Description, OptionError, Role, Traits};
@@ -9,6 +9,9 @@ use serde::Deserialize;
 
 use crate::builtin::{BuiltIn, Instance};
 use crate::json_lines::JsonLines;
+
+/// The exit code that shells show for a program that SIGPIPE has ended.
+const CLOSED_PIPE: i32 = 141;
 
 /// Writes each tuple as a line of JSON to standard output, which on a cluster is the worker's log.
 #[derive(Deserialize, JsonSchema)]
@@ -37,8 +40,10 @@ impl Bolt for Print {
     }
 
     fn flush(&mut self) -> Result {
-        self.0.drain(|lines| {
-            std::io::stdout().write_all(lines).map_err(|error| Error::fatal(format!("standard output: {error}")))
+        self.0.drain(|lines| match std::io::stdout().write_all(lines) {
+            // The reader has all it wants, as in `gale local FILE | head`.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(CLOSED_PIPE),
+            written => written.map_err(|error| Error::fatal(format!("standard output: {error}"))),
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use gale_tests::{Topology, assert_counts, count_words, items, prose, read_rows};
+use serde_json::json;
 
 use crate::{cluster, sandbox};
 
@@ -49,6 +50,7 @@ fn counts_are_exact_with_nothing_tracked_and_with_one_tuple_pending() {
     let input = cluster.write("book.txt", &text);
     for (name, key, value) in [("loose", "topology.acker.executors", 0), ("tight", "topology.max.spout.pending", 1)] {
         let topology = Topology::word_count(name, &input, cluster.path(name)).option("lines", "repeat", 3);
+        let topology = topology.config("topology.guarantee", (name == "tight").then_some("at-least-once"));
         cluster.submit(topology.parallelism(WIDE).workers(2).config(key, value));
     }
 
@@ -131,4 +133,17 @@ fn an_empty_text_finishes_with_no_counts() {
     cluster.submit(Topology::word_count("empty", cluster.write("book.txt", ""), &output).parallelism(WIDE).workers(2));
     assert_eq!(cluster.wait_for_state("empty", "FINISHED").count("lines", "emitted"), 0);
     assert_counts(&output, &count_words("", 1));
+}
+
+#[test]
+fn a_local_run_stops_quietly_when_its_reader_has_had_enough() {
+    let sandbox = sandbox();
+    let topology = Topology::new("job")
+        .spout("lines", "generator", json!({ "words": ["breeze"], "length": 1 }))
+        .bolt("out", "print", json!({}))
+        .shuffle("lines", "out");
+    sandbox.write("job.json", topology.to_string());
+    let script = r#"{ "$0" local job.json 2>told; echo $? >code; } | head -1; cat code; grep -ci error told; true"#;
+    let printed = sandbox.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_gale")]).succeeds();
+    assert_eq!(printed, "{\"line\":\"breeze\"}\n141\n0\n");
 }
