@@ -190,13 +190,16 @@ impl Core {
 
     /// Runs until Raft stops.
     async fn publish_status(&self) -> Result<(), FatalError> {
-        let mut metrics = self.raft.metrics();
+        let (mut metrics, mut told) = (self.raft.metrics(), None);
         loop {
             let status = self.current_status();
             if status.leader.is_some() {
                 *self.last_led.lock() = Instant::now();
             }
-            if status.leader != self.status.borrow().leader {
+            // A change of members hides the leader for an instant, which is not worth telling.
+            let leader = status.leader.as_ref().map(|leader| leader.id);
+            if leader != told && (leader.is_some() || self.last_led.lock().elapsed() >= 2 * STATUS_INTERVAL) {
+                told = leader;
                 match &status.leader {
                     Some(leader) => tracing::info!(term = status.term, "the leader is at {}", leader.address),
                     None => tracing::warn!("lost touch with the leader or the majority"),
