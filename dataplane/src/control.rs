@@ -1,5 +1,6 @@
 //! What the tasks of one worker share: their orders, the clock, checkpoints, and a way to raise trouble.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -76,6 +77,8 @@ pub(crate) struct Control {
     pub news: Arc<Bell>,
     /// Changes every few milliseconds and with new orders. Tuple loops watch it instead of reading the clock.
     pub pulse: AtomicU32,
+    /// Why each link that has been down for a while is down, by the other worker's index.
+    pub unreachable: Mutex<BTreeMap<usize, String>>,
     executors: Vec<Arc<Bell>>,
     directory: Arc<Directory>,
     /// `None` if the topology takes no checkpoints.
@@ -112,9 +115,22 @@ impl Control {
             completed: restored,
             halt: None,
         };
-        let (pulse, has_changes, orders_version, trouble) = Default::default();
+        let (pulse, unreachable, has_changes, orders_version, trouble) = Default::default();
         let (schedule, orders) = (schedule.map(Mutex::new), Mutex::new(orders));
-        Self { pool, clock, news, pulse, executors, directory, schedule, has_changes, orders, orders_version, trouble }
+        Self {
+            pool,
+            clock,
+            news,
+            pulse,
+            unreachable,
+            executors,
+            directory,
+            schedule,
+            has_changes,
+            orders,
+            orders_version,
+            trouble,
+        }
     }
 
     pub fn now(&self) -> Instant {

@@ -17,6 +17,8 @@ pub struct WorkerReport {
     pub saved: Option<crate::checkpoint::Part>,
     /// The latest checkpoint whose output all of its sinks have committed. A change is reported at once.
     pub committed: u64,
+    /// What has been holding it up for a while, such as a worker that it cannot reach.
+    pub obstacle: Option<String>,
     /// Its tasks.
     pub tasks: Vec<TaskReport>,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gale_wire::frame;
 use gale_wire::tls::{Endpoint, Identity, Stream};
@@ -24,6 +24,8 @@ use crate::requests::NodeConnections;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const REDIAL_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
+/// A link that takes longer than this to come up is reported.
+const QUIET_DIALLING: Duration = Duration::from_secs(5);
 const MOST_HANDSHAKES: usize = 256;
 
 /// Opens a link, is sent back to accept it, and is sent again to show that the dialer has not given up.
@@ -199,9 +201,8 @@ impl Link {
         };
         let identity = Identity::Worker { topology: self.me.topology.clone() };
         let mut pause = REDIAL_PAUSES.0;
-        let mut tries = 0u64;
+        let began = Instant::now();
         loop {
-            tries += 1;
             let handshake = async {
                 let mut stream =
                     self.endpoint.connect(&peer.address, &identity).await.map_err(|error| error.to_string())?;
@@ -211,8 +212,15 @@ impl Link {
             };
             match timeout(HANDSHAKE, handshake).await.unwrap_or_else(|_| Err("no answer".into())) {
                 Ok(stream) => return stream,
-                Err(cause) if tries.is_multiple_of(20) => {
-                    tracing::warn!("worker {} at {} cannot be reached: {cause}", self.other, peer.address)
+                Err(cause) if began.elapsed() >= QUIET_DIALLING => {
+                    let (me, other, address) = (self.me.index, self.other, &peer.address);
+                    let why = format!(
+                        "worker {me} cannot reach worker {other} at {address} ({cause}); either that worker is \
+                         still preparing its bolts, or the network does not let its port through"
+                    );
+                    if self.control.unreachable.lock().insert(other, why.clone()).is_none() {
+                        tracing::warn!("{why}");
+                    }
                 }
                 Err(_) => (),
             }
@@ -241,6 +249,7 @@ impl Link {
     }
 
     fn came_up(&self, ends: &LinkEnds, linked_before: bool) {
+        self.control.unreachable.lock().remove(&self.other);
         if !linked_before {
             if self.never_linked.fetch_sub(1, SeqCst) == 1 {
                 self.control.order(|orders| orders.linked = true);

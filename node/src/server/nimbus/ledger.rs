@@ -70,6 +70,11 @@ impl Ledger {
         }
     }
 
+    /// What holds one of its workers up, if anything does.
+    pub fn obstacle(&self) -> Option<String> {
+        self.live.values().find_map(|live| live.latest()?.obstacle.clone())
+    }
+
     /// Takes a report that the node `relay` received at `at`, unless it is from a past incarnation or has been overtaken.
     pub fn hear(
         &mut self,
@@ -187,7 +192,8 @@ impl Ledger {
         span
     }
 
-    pub fn pace(&self) -> Pace {
+    /// A worker that has stopped reporting has no pace.
+    pub fn pace(&self, now: Instant) -> Pace {
         let span = |live: &Live| {
             let ((start, first), (end, last)) = live.recent.front().zip(live.recent.back())?;
             let mut tasks = Tasks::new();
@@ -195,7 +201,7 @@ impl Ledger {
             subtract_tasks(&mut tasks, &first.tasks);
             Some(Span { tasks, length: *end - *start }).filter(|span| !span.length.is_zero())
         };
-        self.live.values().filter_map(span).collect()
+        self.live.values().filter(|live| now - live.heard < PACE_SPAN).filter_map(span).collect()
     }
 }
 

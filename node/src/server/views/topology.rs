@@ -40,7 +40,8 @@ impl<'a> Subject<'a> {
     pub(super) fn new(sources: &'a Sources<'a>, record: &'a TopologyRecord) -> Self {
         let ledger = sources.nimbus.ledger(&record.id);
         let figures = ledger.unwrap_or(&Ledger::default()).figures(record);
-        let pace = ledger.filter(|_| record.status.wants_workers()).map(Ledger::pace).unwrap_or_default();
+        let pace =
+            ledger.filter(|_| record.status.wants_workers()).map(|ledger| ledger.pace(sources.now)).unwrap_or_default();
         Self { sources, record, ledger, figures, pace }
     }
 
@@ -223,7 +224,7 @@ impl<'a> Subject<'a> {
                     seat.exits, exit.node, exit.cause
                 ))
             });
-        restarting.unwrap_or_default()
+        restarting.or_else(|| self.sources.nimbus.ledger(&record.id)?.obstacle()).unwrap_or_default()
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = (&Component, Range<TaskId>)> {

@@ -135,7 +135,7 @@ fn figures_step_back_to_the_checkpoint_without_a_gap_or_a_leap_in_pace() {
         story.report(1).tasks[0].counts.emitted = emitted;
         story.pass(STEP);
     }
-    let pace = &story.ledger().pace()[1];
+    let pace = &story.ledger().pace(story.now)[1];
     assert_eq!((story.emitted(2), pace.tasks[&2].counts.emitted, pace.length), (850, 50, STEP));
     assert_eq!(story.ledger().figures(story.record()).errors[&2][0].node, "n1");
 }

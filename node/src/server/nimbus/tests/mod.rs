@@ -255,7 +255,8 @@ fn pace_and_windows_follow_a_steady_spout() {
     let rate = |span: &Span| span.tasks[&1].counts.emitted as f64 / span.length.as_secs_f64();
     let totals = story.ledger().figures(story.record()).tasks;
     let [recent, longer, _] = WINDOWS.map(|seconds| story.ledger().window(&totals, seconds, age, story.now));
-    assert_eq!((rate(&story.ledger().pace()[0]), rate(&recent)), (100.0, 100.0));
+    assert_eq!((rate(&story.ledger().pace(story.now)[0]), rate(&recent)), (100.0, 100.0));
     assert!((600..=630).contains(&recent.length.as_secs()));
     assert_eq!((longer.tasks[&1].counts.emitted, story.emitted(1)), (90_000, 90_000));
+    assert_eq!(story.ledger().pace(story.now + SILENCE).len(), 0, "silent workers have no pace");
 }
