@@ -30,6 +30,9 @@ pub enum Command {
     Local {
         /// A topology file
         file: PathBuf,
+        /// Keep checkpoints in this folder, and resume from the last one there
+        #[arg(long, value_name = "DIR")]
+        state_dir: Option<PathBuf>,
         #[command(flatten)]
         reading: Reading,
     },

@@ -54,7 +54,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     let connect = |address: &Address| Client::new(address, Credentials::find(secret_file)?);
     match arguments.command {
         Command::Worker => return Ok(gale_dataplane::run_worker(Arc::new(gale_components::Builtins))),
-        Command::Local { file, reading } => local::run(&file, &reading, output),
+        Command::Local { file, state_dir, reading } => local::run(&file, state_dir, &reading, output),
         Command::Dev { file, submitting } => dev::run(file.as_deref(), &submitting, secret_file, output),
         Command::Node(arguments) => node::run(arguments, secret_file),
         Command::Validate { file, reading, arguments } => submit::validate(&file, &reading, &arguments, output),
