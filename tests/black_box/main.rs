@@ -16,6 +16,7 @@ mod recovery;
 mod rust;
 mod savepoints;
 mod security;
+mod windows;
 mod word_count;
 
 use std::path::{Path, PathBuf};
