@@ -11,14 +11,20 @@ use serde_json::json;
 use crate::Result;
 
 const WARM_UP: usize = 1000;
-const CALLS: usize = 20_000;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Calls in each row.
+    #[arg(long, default_value = "20000")]
+    calls: std::num::NonZeroUsize,
+}
 
 /// Prints a Markdown table: the answering bolt in the spout's worker, and then in another.
-pub fn run() -> Result<()> {
+pub fn run(options: &Options) -> Result<()> {
     let gale = &std::env::current_exe()?.with_file_name("gale");
     println!("| DRPC round trip | Median µs | 99% µs | 99.9% µs |\n|---|--:|--:|--:|");
     for (row, workers) in [("one worker", 1), ("two workers", 2)] {
-        let micros = measure(gale, workers)?;
+        let micros = measure(gale, workers, options.calls.get())?;
         let [median, high, higher] = [500, 990, 999].map(|thousandths| micros[micros.len() * thousandths / 1000]);
         println!("| {row} | {median} | {high} | {higher} |");
     }
@@ -26,7 +32,7 @@ pub fn run() -> Result<()> {
 }
 
 /// Each call's time, sorted.
-fn measure(gale: &Path, workers: u32) -> Result<Vec<u128>> {
+fn measure(gale: &Path, workers: u32, calls: usize) -> Result<Vec<u128>> {
     let cluster = Cluster::start(Sandbox::new(gale), 1);
     let echo = Topology::new("echo").spout("calls", "drpc", json!({ "function": "echo" }));
     cluster.submit(echo.bolt("answer", "drpc", json!({})).shuffle("calls", "answer").workers(workers));
@@ -37,7 +43,7 @@ fn measure(gale: &Path, workers: u32) -> Result<Vec<u128>> {
     socket.set_nodelay(true)?;
     let mut connection = BufReader::new(socket);
     let mut micros = Vec::new();
-    for number in 0..WARM_UP + CALLS {
+    for number in 0..WARM_UP + calls {
         let request =
             format!("GET /drpc/echo/{number} HTTP/1.1\r\nHost: gale\r\nAuthorization: Bearer {}\r\n\r\n", token.trim());
         let began = Instant::now();

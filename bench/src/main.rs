@@ -53,7 +53,7 @@ struct Options {
 #[derive(Subcommand)]
 enum Child {
     /// Measures the round trip of a DRPC call instead.
-    Drpc,
+    Drpc(drpc::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -65,7 +65,7 @@ enum Child {
 fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.child {
-        Some(Child::Drpc) => drpc::run(),
+        Some(Child::Drpc(options)) => drpc::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),
