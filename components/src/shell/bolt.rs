@@ -204,6 +204,11 @@ impl Running {
             unsettled.after(window.passed()).for_each(|(_, held)| out.reset_timeout(held));
             unsettled.renew_after(window.passed(), self.now);
         }
-        unsettled.expire(window.passed(), timeout.saturating_mul(2), self.now);
+        if unsettled.expire(window.passed(), timeout.saturating_mul(2), self.now) {
+            self.child.context.report_error(
+                "its child left a tracked input unacked for twice the message time-out; ack or fail every input, \
+                 or set topology.acker.executors to 0",
+            );
+        }
     }
 }

@@ -51,7 +51,9 @@ impl<'a> Message<'a> {
     /// Divides what came before a line `end` into stray text and the frame after it.
     pub fn parse(text: &'a [u8]) -> Result<(&'a [u8], Option<Self>), BadFrame> {
         let read = |start: usize| serde_json::from_slice::<Self>(&text[start..]).map(|message| (start, message));
-        let found = read(0).or_else(|error| start_of_last_object(text).map_or(Err(error), read));
+        // To check the encoding once is quicker than to check each key and value.
+        let whole = str::from_utf8(text).map_or_else(|_| read(0), |text| Ok((0, serde_json::from_str(text)?)));
+        let found = whole.or_else(|error| start_of_last_object(text).map_or(Err(error), read));
         match found {
             Ok((start, message)) if message.command.is_some() || message.pid.is_some() => {
                 Ok((&text[..start], Some(message)))
@@ -101,7 +103,7 @@ impl<'a> Message<'a> {
 }
 
 fn input_number(json: &str) -> Option<u64> {
-    json.trim_matches(['[', ']', '"', ' ', '\t', '\r', '\n']).parse().ok()
+    json.trim_matches(|mark| matches!(mark, '[' | ']' | '"' | ' ' | '\t' | '\r' | '\n')).parse().ok()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod python;
 mod records;
 mod requests;
 mod spout;
+mod stride;
 mod unsettled;
 mod values;
 mod watcher;

@@ -76,7 +76,11 @@ impl Requests {
     /// Adds a bolt's input, and returns its size. It fails for a map whose keys cannot be text.
     pub fn input(&mut self, id: u64, origin: &Origin, tuple: &Tuple<'_>) -> io::Result<usize> {
         self.add(|buffer| {
-            write!(buffer, r#"{{"id":"{id}{}{},"tuple":"#, origin.0, tuple.source_task())?;
+            buffer.extend_from_slice(br#"{"id":""#);
+            serde_json::to_writer(&mut *buffer, &id)?;
+            buffer.extend_from_slice(origin.0.as_bytes());
+            serde_json::to_writer(&mut *buffer, &tuple.source_task())?;
+            buffer.extend_from_slice(br#","tuple":"#);
             serde_json::Serializer::new(&mut *buffer).collect_seq(tuple.values())?;
             buffer.write_all(b"}")
         })

@@ -29,7 +29,7 @@ impl Unsettled {
         let bytes = bytes + ENTRY_BYTES;
         self.bytes += bytes;
         self.entries.insert(input, Entry { held, bytes, since: now });
-        while !self.has_room() && self.forget_oldest_if(|_, entry| !entry.held.is_tracked()) {}
+        while !self.has_room() && self.forget_oldest_if(|_, entry| !entry.held.is_tracked()).is_some() {}
     }
 
     pub fn has_room(&self) -> bool {
@@ -65,17 +65,15 @@ impl Unsettled {
         self.entries.range_mut(input + 1..).for_each(|(_, entry)| entry.since = now);
     }
 
-    /// Forgets inputs that the child has read and kept for longer than `age`.
-    pub fn expire(&mut self, passed: u64, age: Duration, now: Instant) {
-        while self.forget_oldest_if(|input, entry| input <= passed && now.saturating_duration_since(entry.since) > age)
-        {
-        }
+    /// Forgets inputs that the child has read and kept for longer than `age`, and says whether any was tracked.
+    pub fn expire(&mut self, passed: u64, age: Duration, now: Instant) -> bool {
+        let is_old = |input, entry: &Entry| input <= passed && now.saturating_duration_since(entry.since) > age;
+        std::iter::from_fn(|| self.forget_oldest_if(is_old)).filter(Held::is_tracked).count() > 0
     }
 
-    fn forget_oldest_if(&mut self, condition: impl FnOnce(u64, &Entry) -> bool) -> bool {
-        let oldest = self.entries.first_key_value().filter(|(input, entry)| condition(**input, entry));
-        let Some((&input, _)) = oldest else { return false };
+    fn forget_oldest_if(&mut self, condition: impl FnOnce(u64, &Entry) -> bool) -> Option<Held> {
+        let (&input, _) = self.entries.first_key_value().filter(|(input, entry)| condition(**input, entry))?;
         self.forgotten = input;
-        self.take(input).is_some()
+        self.take(input)
     }
 }

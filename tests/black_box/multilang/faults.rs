@@ -60,6 +60,13 @@ fn a_spout_that_exits_or_hangs_has_not_ended() {
     ended.assert_logged(&["a traceback", "must send the command `end`", "did not answer `next`"]);
 }
 
+#[test]
+fn a_child_that_leaves_tracked_inputs_unacked_is_named() {
+    let sandbox = sandbox();
+    let topology = through(&sandbox, python("bolts.py never_ack"), 1).config("topology.message.timeout.secs", 1);
+    wait_for_log(&local(&sandbox, &topology).spawn(), "ack or fail every input");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_child_that_never_acks_takes_bounded_memory() {

@@ -1,5 +1,6 @@
 //! Multilang spouts and bolts, with the programs in `children/`.
 
+mod checkpoints;
 mod faults;
 #[cfg(feature = "full")]
 mod languages;

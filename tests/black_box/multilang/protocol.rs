@@ -69,6 +69,18 @@ fn a_spout_replays_what_fails_even_after_its_end() {
 }
 
 #[test]
+fn a_spout_whose_commands_are_written_ahead_gets_every_ack() {
+    let sandbox = sandbox();
+    let topology = Topology::new("quick")
+        .spout("lines", "shell", python("spouts.py numbers 10000"))
+        .bolt("out", "print", json!({}))
+        .shuffle("lines", "out");
+    let ended = run(local(&sandbox, &topology));
+    assert!(ended.numbers().into_iter().eq(0..10_000), "{} rows", ended.rows.len());
+    ended.assert_logged(&["all are acked"]);
+}
+
+#[test]
 fn task_ids_name_the_receiver_and_direct_emits_reach_it() {
     let sandbox = sandbox();
     let topology = Topology::new("routes")

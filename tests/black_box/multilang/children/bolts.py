@@ -112,6 +112,15 @@ def break_down(_: Frame, how: str, when: str) -> None:
             pass_on(frame)
 
 
+def store_unless_first(_: Frame) -> None:
+    for frame in inputs():
+        if is_first_time("crashed"):
+            sys.exit(1)
+        with Path("stored").open("a") as stored:
+            print(frame["tuple"], file=stored)
+        send("ack", id=frame["id"])
+
+
 def breed(setup: Frame) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     subprocess.Popen(["sleep", "600"])

@@ -24,6 +24,25 @@ def values(listed: str) -> None:
         send("sync")
 
 
+def numbers(count: str) -> None:
+    """Emits one number in each turn, and again if it fails. It logs its last ack."""
+    unsent = list(reversed(range(int(count))))
+    unacked = len(unsent)
+    for frame in frames():
+        if frame["command"] == "next" and unsent:
+            number = unsent.pop()
+            emit(str(number), id=number)
+        elif frame["command"] == "next":
+            send("end")
+        elif frame["command"] == "fail":
+            unsent.append(frame["id"])
+        elif frame["command"] == "ack":
+            unacked -= 1
+            if not unacked:
+                send("log", msg="all are acked")
+        send("sync")
+
+
 def endless() -> None:
     for number, frame in enumerate(frames()):
         if frame["command"] == "next":
