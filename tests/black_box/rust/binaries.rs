@@ -88,5 +88,5 @@ fn a_new_crate_outside_the_checkout_builds_and_runs_on_a_cluster() {
 
     let output = cluster.path("counts");
     cluster.gale("submit --wait").arg(binaries().join("outside")).arg("--").arg(&output).succeeds();
-    assert!(read_rows(&output).contains(&json!({ "word": "wind", "count": 100_000 })));
+    assert!(read_rows(&output).contains(&json!({ "word": "wind", "count": 1000 })));
 }

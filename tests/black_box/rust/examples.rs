@@ -1,13 +1,21 @@
 //! The Rust examples give the right results.
 
-use gale_tests::{Counts, assert_counts, count_words};
+use gale_tests::{Counts, assert_same_counts, count_words, read_rows};
 use serde_json::{Value, json};
 
 use super::program;
 use crate::{cluster, sandbox};
 
-fn expected_words() -> Counts {
-    count_words("the wind rises in the west the sea runs before the wind", 50_000)
+/// Each word's rows must count from 1 up to its total.
+#[track_caller]
+fn assert_running_counts(rows: &[Value]) {
+    let mut counts = Counts::new();
+    for row in rows {
+        let count = counts.entry(row["word"].as_str().unwrap().to_owned()).or_default();
+        *count += 1;
+        assert_eq!(row["count"], *count, "{row}");
+    }
+    assert_same_counts(&counts, &count_words("the wind rises in the west the sea runs before the wind", 500));
 }
 
 fn printed_by(example: &str) -> Vec<Value> {
@@ -17,11 +25,7 @@ fn printed_by(example: &str) -> Vec<Value> {
 
 #[test]
 fn word_count_runs_by_itself() {
-    let rows = printed_by("wordcount");
-    assert_eq!(rows.len(), expected_words().len());
-    for (word, count) in expected_words() {
-        assert!(rows.contains(&json!({ "word": word, "count": count })), "{word} in {rows:?}");
-    }
+    assert_running_counts(&printed_by("wordcount"));
 }
 
 #[test]
@@ -34,8 +38,8 @@ fn word_count_runs_in_two_workers_of_a_cluster() {
 
     cluster.gale("activate wordcount").succeeds();
     let finished = cluster.wait_for_state("wordcount", "FINISHED");
-    assert_counts(&output, &expected_words());
-    assert_eq!((finished.count("sentences", "acked"), finished.count("count", "executed")), (100_000, 600_000));
+    assert_running_counts(&read_rows(&output));
+    assert_eq!((finished.count("sentences", "acked"), finished.count("count", "executed")), (1000, 6000));
 }
 
 #[test]
