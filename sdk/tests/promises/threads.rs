@@ -1,11 +1,13 @@
 //! What holds on real threads, where components block and queues are full.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::sleep;
 use std::time::Instant;
 
-use gale::{AckListener, Bolt, Error, Next, Output, Result, RunError, Spout, SpoutOutput, Topology, Tuple};
+use gale::{AckListener, AsyncBolt, AsyncOutput, Bolt, Calls, Error, Next, Output, Result, RunError};
+use gale::{Spout, SpoutOutput, Topology, Tuple, json};
 use parking_lot::Mutex;
 
 use crate::{Journal, PATIENCE, SECOND, from, millis, wait_for};
@@ -153,4 +155,58 @@ fn a_local_cluster_pauses_resumes_and_drains_when_killed() {
     cluster.kill().unwrap();
     let counts = cluster.figures("numbers").counts;
     assert_eq!([counts.emitted, counts.acked], [numbers.count() as u64; 2]);
+}
+
+/// Emits its input, and notes how many this instance has had.
+struct Tally(Cell<usize>, Journal<usize>);
+
+impl AsyncBolt for Tally {
+    async fn execute(&self, input: &Tuple<'_>, out: &mut AsyncOutput) -> Result {
+        self.0.set(self.0.get() + 1);
+        self.1.note(self.0.get());
+        out.emit(input);
+        Ok(())
+    }
+}
+
+#[test]
+fn an_async_bolt_lives_through_a_rollback() {
+    let (tallies, results) = (Journal::new(), Journal::new());
+    let mut topology = Topology::new("survives");
+    topology.spout_iter("numbers", [[7]]).emits(["n"]);
+    let tally = topology.async_bolt("tally", Calls::ordered(1), from(&tallies, |noted| Tally(Cell::new(0), noted)));
+    tally.emits(["n"]).shuffle_grouping("numbers");
+    topology.builtin_bolt("count", "count", json!({ "by": "n" })).shuffle_grouping("tally");
+    // No spout can replay a count, so failing one returns the topology to its start.
+    let fail_the_first = move |_: &Tuple<'_>, _: &mut Output| {
+        results.note(());
+        if results.count(()) == 1 { Err(Error::reject("not yet")) } else { Ok(()) }
+    };
+    topology.bolt_fn("sink", fail_the_first).shuffle_grouping("count");
+
+    let cluster = topology.start().unwrap();
+    cluster.wait_for(PATIENCE).unwrap();
+    assert_eq!(tallies.read(), [1, 2]);
+}
+
+#[test]
+fn a_spout_that_blocks_does_not_hold_a_rollback_up() {
+    let (told, results) = (Journal::new(), Journal::new());
+    let (bursts, spout) = Blocking::new(Some(Listener(told.clone())));
+    let mut topology = Topology::new("blocked");
+    topology.spout("blocking", from(&spout, |it| it)).emits(["n"]);
+    topology.builtin_bolt("count", "count", json!({ "by": "n" })).shuffle_grouping("blocking");
+    let fail_the_first = move |_: &Tuple<'_>, _: &mut Output| {
+        results.note(());
+        if results.count(()) == 1 { Err(Error::reject("not yet")) } else { Ok(()) }
+    };
+    topology.bolt_fn("sink", fail_the_first).shuffle_grouping("count");
+    let cluster = topology.start().unwrap();
+
+    bursts.send(1).unwrap();
+    wait_for("the rollback fails what no checkpoint holds", || told.read(), |told| *told == [(0, false)]);
+    bursts.send(1).unwrap();
+    wait_for("a checkpoint acks its replay", || told.read(), |told| *told == [(0, false), (0, true)]);
+    drop(bursts);
+    cluster.wait_for(PATIENCE).unwrap();
 }
