@@ -22,6 +22,8 @@ use crate::{Factory, memory};
 const HALT_GRACE: Duration = Duration::from_secs(3);
 /// The worker's memory is measured once in this many pulses.
 const PULSES_FOR_MEMORY: u32 = 10;
+/// How many attempts may wait for a spout's thread.
+const MOST_LAG: usize = 64;
 /// As much as a main thread has: components are ordinary code.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -128,16 +130,18 @@ impl Gauges {
 /// The threads of one worker. Dropping it abandons them.
 pub(crate) struct Engine {
     pub gauges: Gauges,
-    /// Disconnects when every executor has returned.
+    /// These disconnect when their executors have all returned: those that may lag, and the rest.
+    lagging: Receiver<()>,
     running: Receiver<()>,
 }
 
 impl Engine {
     pub fn start(executors: Vec<Executor>, gauges: Gauges) -> Result<Self, RunError> {
-        let (alive, running) = mpsc::sync_channel(0);
-        let engine = Self { gauges, running };
+        let ((lags, lagging), (runs, running)) = (mpsc::sync_channel(0), mpsc::sync_channel(0));
+        let engine = Self { gauges, lagging, running };
         for executor in executors {
-            let (control, alive) = (Arc::clone(&engine.gauges.control), alive.clone());
+            let (control, alive) =
+                (Arc::clone(&engine.gauges.control), if executor.may_lag { &lags } else { &runs }.clone());
             let (name, mut keep) = (executor.name.clone(), engine.gauges.job.keep.lock());
             let thread = match keep.threads.entry(executor.first_task) {
                 Entry::Occupied(kept) => kept.into_mut(),
@@ -163,7 +167,9 @@ impl Engine {
     /// Stops the executors, and says whether they all returned in time.
     pub fn halt(&self, halt: Halt) -> bool {
         self.gauges.control.order(|orders| orders.halt = orders.halt.or(Some(halt)));
-        self.running.recv_timeout(HALT_GRACE) == Err(RecvTimeoutError::Disconnected)
+        let have_returned =
+            |group: &Receiver<()>| group.recv_timeout(HALT_GRACE) == Err(RecvTimeoutError::Disconnected);
+        have_returned(&self.running) && (halt == Halt::RollBack || have_returned(&self.lagging))
     }
 }
 
@@ -175,7 +181,7 @@ impl Drop for Engine {
 
 /// A thread that runs what it is sent, until its sender is dropped.
 fn spawn_thread(name: &str) -> std::io::Result<SyncSender<Box<dyn FnOnce() + Send>>> {
-    let (sender, work) = mpsc::sync_channel::<Box<dyn FnOnce() + Send>>(1);
+    let (sender, work) = mpsc::sync_channel::<Box<dyn FnOnce() + Send>>(MOST_LAG);
     let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
     builder.spawn(move || work.into_iter().for_each(|run| run())).map(|_| sender)
 }

@@ -119,6 +119,7 @@ pub(crate) fn wire(job: &Arc<Job>, site: Site<'_>, restored: &Restored) -> Resul
         Ok(Executor {
             name: executor.component.clone(),
             first_task: executor.tasks.start,
+            may_lag: seat.component.role == Role::Spout && !seat.component.traits.rewinds,
             tasks: tasks.collect::<Result<_, _>>()?,
             bell,
         })
@@ -292,8 +293,9 @@ impl<'a> Wiring<'a> {
         };
         let members = self.loop_of(&seat.component.id);
         let streams = self.streams(seat, task, &outgoing)?;
-        let outbox =
+        let mut outbox =
             Outbox::new(streams, outgoing, members.join(", "), seat.settings.debug, Arc::clone(&bell), control());
+        outbox.shares_thread = seat.component.tasks > seat.component.executors;
         let saver =
             Saver::new(context.clone(), control(), self.restored.inheritance(&seat.component.id, context.task_index()));
         let life = Life::new(context, control(), wake);

@@ -44,7 +44,8 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
-    /// A checkpoint is about to be taken. What is emitted here belongs to it.
+    /// A checkpoint is about to be taken. What is emitted here belongs to it. The last call comes after
+    /// `finish`, or when a kill has drained the input.
     fn before_checkpoint(&mut self, out: &mut Output) -> Result {
         Ok(())
     }

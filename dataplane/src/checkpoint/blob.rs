@@ -4,6 +4,8 @@
 //! blob: "GALE", format: u16, length: u32, the sections' headers as JSON, their segments, CRC-32 of all that
 //! ```
 
+use std::collections::BTreeMap;
+
 use bytes::{Buf, Bytes};
 use gale_wire::report::TaskReport;
 use serde::{Deserialize, Serialize};
@@ -42,6 +44,9 @@ pub(crate) struct Header {
     pub watermark: Option<i64>,
     pub figures: TaskReport,
     pub states: Vec<(String, Kind)>,
+    /// The key's fields, for each keyed state.
+    #[serde(default)]
+    pub keys: BTreeMap<String, Vec<String>>,
 }
 
 /// The blob's pieces in order, so that large segments are not copied.

@@ -119,6 +119,9 @@ pub(crate) struct Outbox {
     fault: Option<EmitError>,
     /// Why the latest refused tuple was refused.
     pub refusal: Option<String>,
+    /// Whether its executor may have other tasks.
+    pub shares_thread: bool,
+    last_barrier: u64,
     blocked: bool,
     senders: Vec<Sender>,
     /// The lanes that may have something unsent.
@@ -157,6 +160,8 @@ impl Outbox {
             alert: false,
             fault: None,
             refusal: None,
+            shares_thread: false,
+            last_barrier: 0,
             blocked: false,
             senders,
             unsent: Vec::new(),
@@ -320,13 +325,16 @@ impl Outbox {
     }
 
     fn wait_for_room(&mut self, lane: usize) {
-        let sender = &mut self.senders[lane];
-        let may_wait = sender.course != Course::Back && !self.control.is_stepped();
-        while may_wait && sender.backlog_bytes() > MOST_BACKLOG {
+        let may_wait = self.senders[lane].course != Course::Back && !self.control.is_stepped();
+        while may_wait && self.senders[lane].backlog_bytes() > MOST_BACKLOG {
             let rings = self.bell.rings();
-            sender.retry();
-            if self.control.orders().halt.is_some() {
+            // The receiver may be waiting for a barrier that is on another lane, or in another task on this thread.
+            self.retry();
+            let (sender, orders) = (&mut self.senders[lane], self.control.orders());
+            if orders.halt.is_some() {
                 sender.discard();
+            } else if self.shares_thread && self.last_barrier > orders.completed {
+                return;
             } else if sender.backlog_bytes() > MOST_BACKLOG {
                 self.bell.sleep(rings, None);
             }
@@ -407,6 +415,9 @@ impl Outbox {
 
     /// Sends a marker after everything emitted so far.
     pub fn mark(&mut self, marker: Marker) {
+        if let Marker::Barrier { checkpoint } = marker {
+            self.last_barrier = checkpoint;
+        }
         for lane in 0..self.senders.len() {
             let is_wanted = match marker {
                 Marker::Probe { .. } => self.senders[lane].course != Course::Open,

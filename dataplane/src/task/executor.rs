@@ -12,6 +12,8 @@ const YIELDS: u32 = 2;
 pub(crate) struct Executor {
     pub name: String,
     pub first_task: gale_topology::TaskId,
+    /// Whether the next attempt may start while this one is still blocked in a spout's `next`.
+    pub may_lag: bool,
     pub tasks: Vec<Box<dyn Task>>,
     pub bell: Arc<Bell>,
 }

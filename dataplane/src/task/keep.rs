@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use gale_topology::TaskId;
+use parking_lot::Mutex;
 
 use super::WakeFlag;
 use super::monitor::Monitor;
+use super::source::Source;
 use crate::flow::bell::Bell;
 
 #[derive(Default)]
@@ -21,5 +23,7 @@ pub(crate) struct Keep {
     pub threads: BTreeMap<TaskId, SyncSender<Box<dyn FnOnce() + Send>>>,
     pub tasks: BTreeMap<TaskId, (Arc<WakeFlag>, Arc<Monitor>)>,
     pub(super) bolts: BTreeMap<TaskId, super::bolt::Survivor>,
+    /// The trees of the spouts that do not rewind.
+    pub(super) sources: BTreeMap<TaskId, Arc<Mutex<Source>>>,
     pub(super) spouts: BTreeMap<TaskId, super::spout::Survivor>,
 }

@@ -68,6 +68,11 @@ impl Progress {
         self.forward().try_fold(true, |all, lane| lane.ended.filter(|end| end.0 == epoch).map(|end| all && end.1))
     }
 
+    /// Whether the input has ended in any epoch. Never in a loop, whose probes could be behind a barrier.
+    pub fn has_ended_outside_loops(&self) -> bool {
+        self.loop_size == 0 && self.has_markers && self.lanes.iter().all(|lane| lane.ended.is_some())
+    }
+
     /// The probe to send now, if any. `work` is a count that rises whenever the task executes or emits.
     pub fn next_probe(&mut self, epoch: u64, work: u64) -> Option<Marker> {
         let (outside, inside): (Vec<&LaneMarks>, Vec<_>) = match self.loop_size {

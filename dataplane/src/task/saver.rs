@@ -68,16 +68,14 @@ impl Saver {
     }
 
     /// What the tasks before this one saved besides their listed state.
-    pub(super) fn inherited_extras(&self) -> Result<Extras> {
+    pub(super) fn inherited_extras(&self) -> Extras {
         let tasks = self.inheritance.as_ref().map_or(&[][..], |inheritance| &inheritance.tasks);
-        let finished = tasks.iter().any(|task| task.header.finished);
-        if finished && tasks.iter().any(|task| !task.header.finished) {
-            return Err(Error::fatal("the checkpoint was taken while its tasks were emitting their final results"));
-        }
+        // They differ when more input came after the end, and reached only some of them.
+        let finished = !tasks.is_empty() && tasks.iter().all(|task| task.header.finished);
         let mine =
             tasks.iter().filter(|task| task.header.task_index % self.context.task_count() == self.context.task_index());
         let pending = mine.filter_map(|task| task.segments.get(PENDING)?.last()).flatten().copied().collect();
-        Ok(Extras { finished, watermark: tasks.iter().filter_map(|task| task.header.watermark).max(), pending })
+        Extras { finished, watermark: tasks.iter().filter_map(|task| task.header.watermark).max(), pending }
     }
 
     /// Gives a new instance its state: the last instance's, or the checkpoint's.
@@ -98,6 +96,12 @@ impl Saver {
                     .replace(earlier)
                     .then_some(())
                     .ok_or_else(|| Error::fatal("its list of states has changed"));
+            }
+            let keys = tasks.iter().find_map(|task| task.header.keys.get(name)).zip(state.key_fields());
+            if let Some((before, now)) = keys.filter(|(before, now)| *before != now.names()) {
+                let (before, now) = (before.join(", "), now.names().join(", "));
+                let cause = format!("it was saved with the key [{before}], and now has the key [{now}]");
+                return Err(named(name)(Error::fatal(cause)));
             }
             let had_it = tasks.iter().filter(|task| task.header.states.contains(&saved));
             let legacy = Legacy {
@@ -140,22 +144,23 @@ impl Saver {
         closed: bool,
         since: Instant,
     ) -> Result {
-        let (mut states, mut segments) = (Vec::new(), Vec::new());
+        let (mut header, mut segments) = (header(&self.context), Vec::new());
+        (header.finished, header.watermark) = (extras.finished, extras.watermark);
         instance.each_state(|name, state| {
             let skipped = closed && state.kind() == Kind::Staged;
             let segment =
                 if skipped { Some(Vec::new()) } else { state.cut(cut).map_err(named(name))? }.map(Bytes::from);
             let hears_of_commit = !closed && matches!(state.kind(), Kind::Positions | Kind::Staged);
             self.uncommitted.push(segment.clone().filter(|_| hears_of_commit));
-            states.push((name.to_owned(), state.kind()));
+            header.states.push((name.to_owned(), state.kind()));
+            header.keys.extend(state.key_fields().map(|key| (name.to_owned(), key.names().to_vec())));
             segments.push(segment);
             Ok(())
         })?;
         if self.takes_pending() {
-            states.push((PENDING.to_owned(), Kind::Pending));
+            header.states.push((PENDING.to_owned(), Kind::Pending));
             segments.push(Some(extras.pending.into()));
         }
-        let header = Header { finished: extras.finished, watermark: extras.watermark, states, ..header(&self.context) };
         self.passed = cut.checkpoint;
         self.saving = Some(Saving { header, segments, longest_pause: self.control.now() - since });
         Ok(())

@@ -33,10 +33,9 @@ struct Instance {
     pacing: Pacing,
 }
 
-/// An instance with its trees, on its way to the next attempt.
+/// An instance on its way to the next attempt.
 pub(super) struct Survivor {
     instance: Option<Instance>,
-    source: Arc<Mutex<Source>>,
     exhausted: bool,
     closed: bool,
 }
@@ -46,6 +45,7 @@ pub(crate) struct SpoutTask {
     saver: Saver,
     source: Arc<Mutex<Source>>,
     instance: Option<Instance>,
+    has_stepped: bool,
     exhausted: bool,
     /// It has sent `End`, and closes once it has committed this checkpoint.
     last_checkpoint: Option<u64>,
@@ -59,25 +59,39 @@ pub(crate) struct SpoutTask {
 
 impl SpoutTask {
     pub fn new(life: Life, saver: Saver, source: Source) -> Self {
-        let survivor = life.context.job.keep.lock().spouts.remove(&life.context.task);
-        let Survivor { instance, source, exhausted, closed } = match survivor {
-            Some(survivor) => {
-                survivor.source.lock().rewire(source);
-                survivor
+        let mut keep = life.context.job.keep.lock();
+        let source = match keep.sources.get(&life.context.task) {
+            Some(kept) => {
+                kept.lock().rewire(source);
+                Arc::clone(kept)
             }
-            None => Survivor { instance: None, source: Arc::new(Mutex::new(source)), exhausted: false, closed: false },
+            None => Arc::new(Mutex::new(source)),
         };
+        if !life.context.component().traits.rewinds {
+            keep.sources.insert(life.context.task, Arc::clone(&source));
+        }
+        drop(keep);
         Self {
             life,
             saver,
             source,
-            instance,
-            exhausted,
+            instance: None,
+            has_stepped: false,
+            exhausted: false,
             last_checkpoint: None,
-            closed,
+            closed: false,
             has_room: false,
             emitted: 0,
             outcomes: Vec::new(),
+        }
+    }
+
+    /// The last attempt's instance is free only now: it may have been blocked in `next` until its thread got here.
+    fn adopt_survivor(&mut self) {
+        if !std::mem::replace(&mut self.has_stepped, true)
+            && let Some(survivor) = self.life.context.job.keep.lock().spouts.remove(&self.life.context.task)
+        {
+            Survivor { instance: self.instance, exhausted: self.exhausted, closed: self.closed } = survivor;
         }
     }
 
@@ -101,7 +115,7 @@ impl SpoutTask {
         let opened = catch_panic(|| {
             let mut spout = context.job.factory.spout(context.component())?;
             spout.open(&mut context)?;
-            let pending = self.saver.inherited_extras()?.pending;
+            let pending = self.saver.inherited_extras().pending;
             self.saver.endow(spout.as_mut())?;
             self.source.lock().restore_pending(&pending)?;
             let rate = match context.rate {
@@ -270,6 +284,7 @@ impl Task for SpoutTask {
             return false;
         }
         let _logging_as_task = self.life.span.clone().entered();
+        self.adopt_survivor();
         let mut source = self.source.lock();
         self.life.follow_orders(&mut source.outbox);
         source.is_active = self.instance.as_ref().is_some_and(|instance| instance.active) && !self.exhausted;
@@ -330,15 +345,20 @@ impl Task for SpoutTask {
 
     fn halt(&mut self, halt: Halt) {
         let _logging_as_task = self.life.span.clone().entered();
+        self.adopt_survivor();
         self.source.lock().flush();
         match halt {
             Halt::CleanUp => self.close(),
             Halt::RollBack if !self.rewinds() => {
-                let (source, exhausted, closed) = (Arc::clone(&self.source), self.exhausted, self.closed);
-                let survivor = Survivor { instance: self.instance.take(), source, exhausted, closed };
+                let survivor =
+                    Survivor { instance: self.instance.take(), exhausted: self.exhausted, closed: self.closed };
                 self.life.context.job.keep.lock().spouts.insert(self.life.context.task, survivor);
             }
             Halt::RollBack | Halt::Abandon => (),
+        }
+        if halt != Halt::RollBack {
+            // A source refers to what keeps it.
+            self.life.context.job.keep.lock().sources.remove(&self.life.context.task);
         }
         drop_guarded(self.instance.take());
     }

@@ -45,12 +45,9 @@ impl BoltTask {
 
     /// Gives an instance its state, and takes it on.
     fn adopt(&mut self, mut bolt: Box<dyn Bolt>) {
-        let restored = self.saver.inherited_extras().and_then(|extras| {
-            self.saver.endow(bolt.as_mut())?;
-            self.restore_results(&extras.pending).map(|()| extras)
-        });
-        match restored {
-            Ok(extras) => {
+        let extras = self.saver.inherited_extras();
+        match self.saver.endow(bolt.as_mut()).and_then(|()| self.restore_results(&extras.pending)) {
+            Ok(()) => {
                 self.finished |= extras.finished;
                 self.out.watermark = self.out.watermark.max(extras.watermark.unwrap_or(i64::MIN));
                 self.times.iter_mut().for_each(|times| times.reached = times.reached.max(extras.watermark));

@@ -4,6 +4,7 @@ use gale_topology::Recovery;
 
 use super::calls::with_emit_fault;
 use super::{BoltTask, Stage};
+use crate::ack::Root;
 use crate::flow::lane::Marker;
 use crate::task::guard::catch_panic;
 use crate::task::saver::{Extras, Saver};
@@ -17,7 +18,10 @@ impl BoltTask {
         }
         let completed = self.life.orders.completed;
         self.with_saver("commit", |saver, bolt| saver.commit(bolt, completed));
-        let cuts = self.inbox.is_aligned() && self.is_ready_for_barrier();
+        // A barrier that follows `End` stays behind the final results, so that all of a bolt's tasks are on the
+        // same side of their end, and a result that always fails is not taken for progress.
+        let ends_first = self.stage == Stage::Running && self.progress.has_ended_outside_loops();
+        let cuts = self.inbox.is_aligned() && !ends_first && self.is_ready_for_barrier();
         if cuts {
             self.cut();
         }
@@ -94,6 +98,10 @@ impl BoltTask {
                     with_emit_fault(catch_panic(|| bolt.finish(out)), out).map_err(Error::fatal)
                 });
             }
+            // It emits nothing after `End`, so this is the call for its last checkpoint.
+            if self.life.control.takes_checkpoints() && !self.life.dead {
+                self.call("before_checkpoint", |bolt, out| bolt.before_checkpoint(out));
+            }
             self.send_everything();
             if !self.check_for_loss() || self.bolt.is_none() {
                 return true;
@@ -104,6 +112,10 @@ impl BoltTask {
         if matches!(self.stage, Stage::Ended(checkpoint) if checkpoint <= self.saver.committed()) {
             advanced = self.call("cleanup", |bolt, _| catch_panic(|| bolt.cleanup()).map_err(Error::fatal));
             self.stage = Stage::Closed;
+            // It has executed them and cleaned up without an error, and a rollback would end the same way.
+            if std::mem::take(&mut *self.out.dropped.lock()).contains(&Root::FINAL) {
+                self.life.context.report_error("it cleaned up without acking some final results");
+            }
         }
         if self.stage == Stage::Closed && !self.life.dead {
             self.life.set_ended(Some(epoch));

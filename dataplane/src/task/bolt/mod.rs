@@ -23,7 +23,7 @@ use crate::control::Halt;
 use crate::flow::inbox::Inbox;
 use crate::flow::lane::{Marker, Message};
 use crate::time::lanes::LaneTimes;
-use crate::{Bolt, Output};
+use crate::{Bolt, Error, Output};
 
 /// How often a crowded loop renews its hold on the spouts.
 const HOLD_PERIOD: Duration = Duration::from_millis(20);
@@ -144,8 +144,8 @@ impl BoltTask {
     /// Says whether the task may go on.
     fn check_for_loss(&mut self) -> bool {
         if self.out.dropped.lock().drain(..).any(|root| root == Root::FINAL) {
-            let id = &self.life.context.component().id;
-            self.out.loss = Some(format!("`{id}` dropped a result, which no spout can replay, without acking it"));
+            let error = Error::new("it dropped a result, which no spout can replay, without acking it").without_place();
+            self.out.loss = Some(self.life.record("its acking", &error));
         }
         if let Some(cause) = self.out.loss.take().filter(|_| !self.life.dead) {
             self.life.lose_results(cause);

@@ -61,9 +61,10 @@ impl Source {
     /// Carries on with the lanes of a new attempt, and fails every tree whose effects its checkpoint lacks.
     pub(in crate::task) fn rewire(&mut self, mut next: Self) {
         self.commit(next.passed);
-        let mut lost = self.trees.fail_all();
-        lost.append(&mut self.committing);
+        // Oldest first, so that they are emitted again in about their order.
+        let mut lost = std::mem::take(&mut self.committing);
         lost.append(&mut self.uncommitted);
+        lost.append(&mut self.trees.fail_all());
         std::mem::swap(self, &mut next);
         let old = next;
         (self.trees, self.replays, self.kept_bytes, self.outcomes) =
@@ -71,6 +72,10 @@ impl Source {
         (self.listening, self.splits, self.wave.number) = (old.listening, old.splits, old.wave.number);
         self.started = old.started;
         self.read_clock();
+        // What the spout itself emits again would be late for the watermark that it had reached.
+        if lost.iter().any(|slot| !self.trees.payload(*slot).kept) {
+            self.splits.forget_times();
+        }
         lost.into_iter().for_each(|slot| self.fail(slot, None));
     }
 

@@ -220,7 +220,7 @@ impl Source {
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.open_trees() < self.rules.most_pending
+        self.open_trees() + self.outcomes.len() < self.rules.most_pending
             && self.backlog() < MOST_UNCOMMITTED
             && self.kept_bytes < MOST_KEPT_BYTES
             && !self.outbox.alert

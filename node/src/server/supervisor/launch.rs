@@ -83,6 +83,13 @@ fn binary_path(folder: &Path, record: &TopologyRecord) -> PathBuf {
 }
 
 async fn unpack(node: &Node, record: &TopologyRecord, folder: &Path, files: PathBuf) -> io::Result<()> {
+    // A worker that an earlier node process started may be using the files. Since a reboot none can be, and the
+    // files may not have reached the disk.
+    let (receipt, boot) =
+        (folder.join("unpacked"), sysinfo::System::boot_time().map_err(io::Error::other)?.to_string());
+    if tokio::fs::read_to_string(&receipt).await.is_ok_and(|unpacked_in| unpacked_in == boot) {
+        return Ok(());
+    }
     let fetch = async |blob| match blob {
         Some(blob) => blobs::fetch(node, &blob).await.map(Some),
         None => Ok(None),
@@ -101,7 +108,7 @@ async fn unpack(node: &Node, record: &TopologyRecord, folder: &Path, files: Path
             unless_missing(fs::remove_file(&link))?;
             fs::hard_link(binary, &link)?;
         }
-        Ok(())
+        fs::write(receipt, boot)
     })
     .await
 }
