@@ -54,14 +54,13 @@ impl BuiltIn for Options {
     }
 
     fn build(self) -> Instance {
-        Instance::Bolt(Box::new(Count { counts: Keyed::by(self.by), emit: self.emit, finished: false }))
+        Instance::Bolt(Box::new(Count { counts: Keyed::by(self.by), emit: self.emit }))
     }
 }
 
 struct Count {
     counts: Keyed<u64>,
     emit: Emit,
-    finished: bool,
 }
 
 impl Bolt for Count {
@@ -82,7 +81,7 @@ impl Bolt for Count {
 
     /// The checkpoint has to know what changed anyway, so counting pays nothing more for it.
     fn before_checkpoint(&mut self, out: &mut Output) -> Result {
-        if self.emit == Emit::Changes && !self.finished {
+        if self.emit == Emit::Changes {
             self.counts.changed().for_each(|(key, count)| emit(&key, *count, out));
         }
         Ok(())
@@ -92,8 +91,6 @@ impl Bolt for Count {
         if self.emit == Emit::Final {
             self.counts.iter().for_each(|(key, count)| emit(&key, *count, out));
         }
-        self.before_checkpoint(out)?;
-        self.finished = true;
         Ok(())
     }
 }

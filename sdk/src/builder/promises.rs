@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use gale_dataplane::{Survey, catch_panic};
 use gale_topology::{Description, FieldUse, InputUse, Traits};
 
-use crate::{Bolt, KeyFields, Result, Spout, States};
+use crate::{Bolt, Error, KeyFields, Result, Spout, States};
 
 pub(super) fn of_spout<S: Spout>(make: impl Fn() -> S) -> Result<Description> {
     let Survey { rewinds, has_state, .. } = catch_panic(|| Ok(States::survey(|states| make().state(states))))?;
+    if has_state && !rewinds {
+        return Err(Error::new("it lists state, which is saved only for a spout that is `Rewindable`").without_place());
+    }
     Ok(Description { traits: Traits { rewinds, stateful: has_state, ..Traits::default() }, ..Description::default() })
 }
 

@@ -2,6 +2,7 @@
 
 mod acking;
 mod async_bolts;
+mod barriers;
 mod building;
 mod calls;
 mod cycles;
