@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use gale_tests::{Cluster, Topology, count_words, prose, read_rows, wait_for};
+use gale_tests::{Cluster, Topology, count_words, files_under, prose, read_rows, wait_for};
 
 use super::{INTERVAL, assert_every_update_once, assert_nothing_staged, checkpoint};
 use crate::rust::with_fixture;
@@ -81,7 +81,10 @@ fn no_acked_update_is_lost_from_a_spout_that_cannot_rewind() {
 
     assert_eq!(cluster.wait_for_state("queue", "FINISHED").0["guarantee"], "at-least-once");
     let tallied: BTreeSet<_> = numbers(&folder.join("out")).into_iter().collect();
-    assert!(tallied.iter().copied().eq(0..acked() as u64), "{} were acked, but {} tallied", acked(), tallied.len());
+    for receipt in files_under(&folder.join("acked")) {
+        let n = receipt.file_name().unwrap().to_string_lossy().parse().unwrap();
+        assert!(tallied.contains(&n), "{n} was acked, and is not among the {} that were tallied", tallied.len());
+    }
 }
 
 #[test]
@@ -135,4 +138,35 @@ fn state_that_outgrows_its_memory_is_named_and_can_be_resumed_with_more() {
     cluster.wait_for_state("hoard", "FINISHED");
     // Each row is the number of keys so far, so neither state nor output was lost or repeated.
     assert!(numbers(&output).into_iter().eq(1..=4000));
+}
+
+#[test]
+fn spouts_carry_on_exactly_through_one_change_of_parallelism_after_another() {
+    let cluster = cluster(1);
+    let lines: String = (0..3000).map(|n| format!("{{\"n\": {n}, \"padding\": \"{:200}\"}}\n", "")).collect();
+    let submit = |flags: &str, folder: &str, tasks: &str| {
+        cluster.write(&format!("{folder}/in"), &lines);
+        with_fixture(&cluster, &format!("submit {flags}"), "sources").arg(cluster.path(folder)).arg(tasks).succeeds();
+    };
+    let rows = |folder: &str| {
+        let mut rows: Vec<_> = read_rows(&cluster.path(folder)).iter().map(ToString::to_string).collect();
+        rows.sort();
+        rows
+    };
+    submit("--wait", "calm", "1");
+    cluster.gale("kill sources").succeeds();
+
+    for (start, tasks) in [("--fresh", "2"), ("--resume", "5"), ("--resume", "3")] {
+        let before = rows("changed/file").len();
+        submit(&format!("{start} -c topology.spout.rate=100"), "changed", tasks);
+        wait_for("more rows are committed", || rows("changed/file").len(), |rows| *rows > before + 20);
+        cluster.gale("kill sources").succeeds();
+        assert_nothing_staged(&cluster.path("changed"));
+    }
+    submit("--resume --wait", "changed", "2");
+
+    for spout in ["iterator", "file", "generator"] {
+        let (calm, changed) = (rows(&format!("calm/{spout}")), rows(&format!("changed/{spout}")));
+        assert!(calm.len() == 3000 && changed == calm, "{spout}: {} and {} rows", calm.len(), changed.len());
+    }
 }
