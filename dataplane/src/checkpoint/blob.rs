@@ -65,13 +65,11 @@ pub(crate) fn encode(sections: Vec<Section>) -> Result<Vec<Bytes>, serde_json::E
 
 pub(crate) fn decode(mut blob: Bytes) -> Result<Vec<Section>, BlobError> {
     let damaged = |why: &str| BlobError::Damaged(why.to_owned());
-    match blob.split_last_chunk() {
-        Some((body, sum))
-            if body.starts_with(MAGIC) && body.len() >= 10 && crc32fast::hash(body) == u32::from_le_bytes(*sum) =>
-        {
-            ()
-        }
-        _ => return Err(damaged("its checksum does not match")),
+    let is_whole = blob.split_last_chunk().is_some_and(|(body, sum)| {
+        body.starts_with(MAGIC) && body.len() >= 10 && crc32fast::hash(body) == u32::from_le_bytes(*sum)
+    });
+    if !is_whole {
+        return Err(damaged("its checksum does not match"));
     }
     blob.advance(MAGIC.len());
     let (format, index_length) = (blob.get_u16_le(), blob.get_u32_le() as usize);

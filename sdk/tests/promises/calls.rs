@@ -55,7 +55,7 @@ fn a_bad_call_fails_only_itself_under_every_guarantee() {
 fn calls_alone_are_at_most_once_and_a_function_has_one_spout() {
     let serving = |spouts: &[&str]| {
         let mut topology = Topology::new("calls");
-        spouts.iter().for_each(|id| drop(topology.builtin_spout(*id, "drpc", json!({ "function": "f" }))));
+        spouts.iter().for_each(|id| _ = topology.builtin_spout(id, "drpc", json!({ "function": "f" })));
         topology
     };
     assert!(serving(&["a", "b"]).check().unwrap_err().to_string().contains("both serve the function `f`"));
