@@ -22,6 +22,8 @@ use crate::{Factory, memory};
 const HALT_GRACE: Duration = Duration::from_secs(3);
 /// The worker's memory is measured once in this many pulses.
 const PULSES_FOR_MEMORY: u32 = 10;
+/// Only a checkpoint shows that a rollback helped, so even an idle attempt takes one when it has lasted this long.
+const RECOVERED_AFTER: Duration = Duration::from_secs(60);
 /// How many attempts may wait for a spout's thread.
 const MOST_LAG: usize = 64;
 /// As much as a main thread has: components are ordinary code.
@@ -188,8 +190,12 @@ fn spawn_thread(name: &str) -> std::io::Result<SyncSender<Box<dyn FnOnce() + Sen
 
 fn beat(gauges: &Gauges) {
     let control = &gauges.control;
+    let mut proves_recovery_at = (gauges.job.attempt > 0).then(|| control.now() + RECOVERED_AFTER);
     for beats in (0..PULSES_FOR_MEMORY).cycle().take_while(|_| control.orders().halt.is_none()) {
         control.pulse.fetch_add(1, Relaxed);
+        if proves_recovery_at.take_if(|at| *at <= control.now()).is_some() {
+            control.note_changes();
+        }
         control.poll_checkpoint();
         if let Some(limit) = gauges.job.memory_limit.filter(|_| beats + 1 == PULSES_FOR_MEMORY) {
             memory::check(gauges, limit);

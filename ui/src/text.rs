@@ -30,6 +30,11 @@ pub fn rate(per_second: f64) -> String {
     format!("{}{unit}/s", three_figures(scaled))
 }
 
+/// A spout's mean milliseconds from emit to ack. It is 0 where checkpoints do the acking and no tree is timed.
+pub fn complete_latency(millis: f64) -> String {
+    latency(millis, (millis > 0.0).into())
+}
+
 /// The mean milliseconds of so many events, in the unit that suits it. The API resolves whole microseconds.
 pub fn latency(millis: f64, events: u64) -> String {
     match millis {

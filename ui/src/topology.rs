@@ -40,7 +40,7 @@ fn headline(page: &TopologyPage) -> Markup {
     let replayed = format!("{} replayed", text::count(of_spouts(|totals| totals.replayed)));
     let acked = of_spouts(|totals| totals.acked);
     let stats = page.topology_stats.iter().find(|stats| stats.window == page.window);
-    let latency = text::latency(stats.map_or(0.0, |stats| stats.complete_latency.0), acked);
+    let latency = text::complete_latency(stats.map_or(0.0, |stats| stats.complete_latency.0));
     let size = [text::several(summary.workers_total, "worker"), text::several(summary.tasks_total, "task")].join(", ");
     html! {
         dl.tiles {
@@ -110,7 +110,7 @@ fn spout_table(spouts: &[Spout]) -> Markup {
                 (trouble_cell(figures.totals.timed_out))
                 (trouble_cell(figures.totals.replayed))
                 (trouble_cell(figures.totals.dead_lettered))
-                td.number { (text::latency(complete_latency.0, figures.totals.acked)) }
+                td.number { (text::complete_latency(complete_latency.0)) }
             }
         }
     };

@@ -117,7 +117,7 @@ fn spout_table(page: &TopologyPage) -> String {
             text::count(totals.timed_out),
             text::count(totals.replayed),
             text::count(totals.dead_lettered),
-            text::latency(spout.complete_latency.0, totals.acked),
+            text::complete_latency(spout.complete_latency.0),
         ]
     });
     let headings =
