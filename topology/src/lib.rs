@@ -24,8 +24,8 @@ pub use config::{NodeSettings, config_notes, parse_config, parse_setting};
 pub use draft::{Draft, DraftComponent, DraftEdge, Kind};
 pub use file::{check_file, flatten};
 pub use model::{
-    Component, DEFAULT_STREAM, ERRORS_STREAM, Edge, Grouping, Guarantee, Options, Recovery, Role, Stream, TaskId, Topology,
-    Traits,
+    Component, DEFAULT_STREAM, ERRORS_STREAM, Edge, Grouping, Guarantee, Options, Recovery, Role, Stream, TaskId,
+    Topology, Traits,
 };
 pub use placement::{Executor, Placement, WorkerSlot};
 pub use problems::{Problem, Problems, unknown};
