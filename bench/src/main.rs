@@ -41,7 +41,7 @@ struct Options {
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
     /// Words in each run, rounded up to whole passes over the input.
-    #[arg(long, default_value_t = 200_000_000)]
+    #[arg(long, default_value_t = 100_000_000)]
     words: u64,
     /// Lines of ten words in the input.
     #[arg(long, default_value = "200000")]

@@ -50,7 +50,7 @@ pub fn all() -> Vec<Row> {
     for (parallelism, workers) in [([2, 2, 2], 1), ([2, 2, 2], 2), ([5, 8, 12], 1), ([5, 8, 12], 2)] {
         rows.extend([EXACT, ACKED].map(|variant| built_ins(parallelism, workers, variant)));
     }
-    rows.push(built_ins([2, 2, 2], 1, UNTRACKED));
+    rows.push(Row { baseline: "gale-2/2/2-exact", ..built_ins([2, 2, 2], 1, UNTRACKED) });
     rows.extend(crate::rust_rows::all());
     rows.extend(crate::pystorm_rows::all());
     rows

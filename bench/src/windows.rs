@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Instant;
 
-use gale::{Next, Topology, json};
+use gale::{Next, Spout, SpoutOutput, Topology, json};
 
 use crate::Result;
 
@@ -20,7 +20,7 @@ pub struct Options {
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
     /// Tuples in each run.
-    #[arg(long, default_value_t = 50_000_000)]
+    #[arg(long, default_value_t = 20_000_000)]
     tuples: u32,
 }
 
@@ -45,17 +45,32 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// It never blocks, so that it is quicker than the window and the window is what is measured.
+struct Source {
+    sent: i64,
+    tuples: i64,
+    density: i64,
+}
+
+impl Spout for Source {
+    fn next(&mut self, out: &mut SpoutOutput<'_>) -> gale::Result<Next> {
+        let first = self.sent;
+        self.sent = self.tuples.min(first + TUPLES_IN_A_CALL);
+        (first..self.sent)
+            .for_each(|number| out.emit((number % KEYS, number * 1000 / (KEYS * self.density), number % 7)));
+        Ok(if self.sent == self.tuples { Next::End } else { Next::Poll })
+    }
+
+    fn may_block(&self) -> bool {
+        false
+    }
+}
+
 /// Nanoseconds for each tuple, through one task.
 fn measure(tuples: i64, density: i64, slides: i64) -> Result<f64> {
-    let (mut topology, mut sent) = (Topology::new("windows"), 0);
+    let mut topology = Topology::new("windows");
     topology.set("topology.guarantee", "at-most-once");
-    let source = topology.spout_fn("source", move |out| {
-        let first = sent;
-        sent = tuples.min(sent + TUPLES_IN_A_CALL);
-        (first..sent).for_each(|number| out.emit((number % KEYS, number * 1000 / (KEYS * density), number % 7)));
-        Ok(if sent == tuples { Next::End } else { Next::Poll })
-    });
-    source.emits(["key", "time", "amount"]);
+    topology.spout("source", move || Source { sent: 0, tuples, density }).emits(["key", "time", "amount"]);
     let options = json!({
         "by": "key", "time": "time",
         "length": format!("{LENGTH_SECONDS}s"), "slide": format!("{}s", LENGTH_SECONDS / slides),

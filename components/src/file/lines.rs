@@ -52,8 +52,12 @@ impl Lines {
         self.clear();
         // The byte before them says whether a line starts at the first.
         let from = if starts.start <= BYTE_ORDER_MARK.len() as u64 { 0 } else { starts.start - 1 };
-        let mut input = ReadAt { file, at: from, end: length };
+        let mut input = ReadAt { file, at: from, end: length, cr_ends_lines: false };
         input.by_ref().take(starts.end - from).read_to_end(&mut self.bytes)?;
+        if !self.bytes.contains(&b'\n') && cr_ends_lines(file, length)? {
+            input.cr_ends_lines = true;
+            cr_to_lf(&mut self.bytes);
+        }
         let start = match starts.start.checked_sub(from + 1) {
             _ if from == 0 && self.bytes.starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
             None => 0,
@@ -89,6 +93,7 @@ struct ReadAt<'a> {
     file: &'a File,
     at: u64,
     end: u64,
+    cr_ends_lines: bool,
 }
 
 impl Read for ReadAt<'_> {
@@ -97,6 +102,9 @@ impl Read for ReadAt<'_> {
         match self.file.read_at(&mut buffer[..wanted], self.at)? {
             0 if wanted > 0 => Err(io::Error::other("it shrank while it was being read")),
             read => {
+                if self.cr_ends_lines {
+                    cr_to_lf(&mut buffer[..read]);
+                }
                 self.at += read as u64;
                 Ok(read)
             }
@@ -104,9 +112,27 @@ impl Read for ReadAt<'_> {
     }
 }
 
+/// Whether the file's first stripe has lines, and all of them end in CR alone, as some Mac programs save them.
+fn cr_ends_lines(file: &File, length: u64) -> io::Result<bool> {
+    let mut first = Vec::new();
+    ReadAt { file, at: 0, end: length.min(STRIPE_BYTES), cr_ends_lines: false }.read_to_end(&mut first)?;
+    Ok(!first.contains(&b'\n') && first.split_last().is_some_and(|(_, before)| before.contains(&b'\r')))
+}
+
+fn cr_to_lf(bytes: &mut [u8]) {
+    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
 /// Names the line that holds the byte at `offset`.
 pub(super) fn bad_line(file: &File, offset: u64, fault: &str) -> io::Error {
-    let before = BufReader::new(ReadAt { file, at: 0, end: offset }).bytes().map_while(Result::ok);
+    let before = BufReader::new(ReadAt {
+        file,
+        at: 0,
+        end: offset,
+        cr_ends_lines: cr_ends_lines(file, offset).unwrap_or(false),
+    })
+    .bytes()
+    .map_while(Result::ok);
     io::Error::new(
         io::ErrorKind::InvalidData,
         format!("line {} {fault}", 1 + before.filter(|byte| *byte == b'\n').count()),
@@ -144,6 +170,13 @@ mod tests {
             }
         }
         assert!(read(b"").unwrap().is_empty());
+    }
+
+    #[test]
+    fn cr_alone_ends_a_line_only_in_a_file_that_has_no_other_ending() {
+        let expected: Vec<_> = (0..30_000).map(|number| format!("line {number}")).collect();
+        assert_eq!(read(expected.join("\r").as_bytes()).unwrap(), expected);
+        assert_eq!(read(b"10%\r100%\ndone").unwrap(), ["10%\r100%", "done"]);
     }
 
     #[test]

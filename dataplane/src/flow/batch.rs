@@ -10,7 +10,7 @@
 
 use crate::Row;
 use crate::ack::Root;
-use crate::tuple::{check_values, write_single, write_value};
+use crate::tuple::{check_values, is_short_ascii, write_single, write_value};
 
 /// The most bytes in one encoded tuple.
 pub const MAX_TUPLE_BYTES: usize = 64 << 20;
@@ -102,7 +102,7 @@ pub(crate) fn check(batch: &[u8]) -> bool {
         at = run.body;
         while let Some((start, length)) = read_tuple(batch, at) {
             at = start + length;
-            if !batch.get(start..at).is_some_and(check_values) {
+            if !is_short_ascii(&batch[start..], length) && !batch.get(start..at).is_some_and(check_values) {
                 return false;
             }
         }

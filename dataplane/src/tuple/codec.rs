@@ -64,6 +64,7 @@ enum Head<'a> {
     Map(usize),
 }
 
+#[inline(always)]
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (taken, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
@@ -96,22 +97,35 @@ fn take_medium_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(text)
 }
 
+/// Takes the next value if it is an integer that fits an `i64`.
+#[inline(always)]
+pub(super) fn take_int(bytes: &mut &[u8]) -> Option<i64> {
+    let (&first, mut rest) = bytes.split_first()?;
+    let int = match first {
+        0x00..=0x7f | 0xe0..=0xff => first.cast_signed().into(),
+        0xcc => u8::from_be_bytes(take(&mut rest)?).into(),
+        0xcd => u16::from_be_bytes(take(&mut rest)?).into(),
+        0xce => u32::from_be_bytes(take(&mut rest)?).into(),
+        0xcf => u64::from_be_bytes(take(&mut rest)?).try_into().ok()?,
+        0xd0 => i8::from_be_bytes(take(&mut rest)?).into(),
+        0xd1 => i16::from_be_bytes(take(&mut rest)?).into(),
+        0xd2 => i32::from_be_bytes(take(&mut rest)?).into(),
+        0xd3 => i64::from_be_bytes(take(&mut rest)?),
+        _ => return None,
+    };
+    *bytes = rest;
+    Some(int)
+}
+
 fn take_head<'a>(bytes: &mut &'a [u8]) -> Option<Head<'a>> {
-    let int = |value: i64| Head::Plain(Value::Int(value));
+    if let Some(int) = take_int(bytes) {
+        return Some(Head::Plain(Value::Int(int)));
+    }
     Some(match Marker::from_u8(*bytes.split_off_first()?) {
         Marker::Null => Head::Plain(Value::Null),
         Marker::True => Head::Plain(Value::Bool(true)),
         Marker::False => Head::Plain(Value::Bool(false)),
-        Marker::FixPos(value) => int(value.into()),
-        Marker::FixNeg(value) => int(value.into()),
-        Marker::U8 => int(u8::from_be_bytes(take(bytes)?).into()),
-        Marker::U16 => int(u16::from_be_bytes(take(bytes)?).into()),
-        Marker::U32 => int(u32::from_be_bytes(take(bytes)?).into()),
-        Marker::U64 => Head::Plain(u64::from_be_bytes(take(bytes)?).into()),
-        Marker::I8 => int(i8::from_be_bytes(take(bytes)?).into()),
-        Marker::I16 => int(i16::from_be_bytes(take(bytes)?).into()),
-        Marker::I32 => int(i32::from_be_bytes(take(bytes)?).into()),
-        Marker::I64 => int(i64::from_be_bytes(take(bytes)?)),
+        Marker::U64 => Head::Plain(Value::Unsigned(u64::from_be_bytes(take(bytes)?))),
         Marker::F32 => Head::Plain(Value::Float(f32::from_be_bytes(take(bytes)?).into())),
         Marker::F64 => Head::Plain(Value::Float(f64::from_be_bytes(take(bytes)?))),
         Marker::FixStr(length) => Head::Text(bytes.split_off(..usize::from(length))?),
@@ -145,7 +159,7 @@ impl Head<'_> {
 #[inline(always)]
 pub(crate) fn take_encoded<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let whole = *bytes;
-    if take_short_text(bytes).is_none() {
+    if take_short_text(bytes).is_none() && take_int(bytes).is_none() {
         *bytes = skip(whole, 1)?;
     }
     whole.get(..whole.len() - bytes.len())
@@ -175,6 +189,9 @@ pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
     if let Some(text) = take_short_text(bytes) {
         return Some(Value::Text(sound_text(text)));
     }
+    if let Some(int) = take_int(bytes) {
+        return Some(Value::Int(int));
+    }
     let (value, rest) = split_any(bytes)?;
     *bytes = rest;
     Some(value)
@@ -201,6 +218,18 @@ fn sound_text(text: &[u8]) -> &str {
     // SAFETY: only sound bytes are decoded (see the module's comment), and always from the start of a value.
     // No public function makes a tuple, list or map from other bytes.
     unsafe { std::str::from_utf8_unchecked(text) }
+}
+
+/// Whether the first `length` bytes are one short ASCII text. It is the commonest tuple, and unlike `is_ascii`
+/// this does not branch on its length.
+#[inline(always)]
+pub(crate) fn is_short_ascii(onward: &[u8], length: usize) -> bool {
+    let (Some(bytes), Some(text_length @ ..16)) = (onward.first_chunk::<17>(), length.checked_sub(1)) else {
+        return false;
+    };
+    let [tag, text @ ..] = *bytes;
+    let high_bits = u128::from_le_bytes(text) & u128::from_ne_bytes([0x80; 16]);
+    tag == SHORT_TEXT | text_length as u8 && high_bits.trailing_zeros() as usize >= 8 * text_length
 }
 
 /// Whether bytes from outside are whole values, with valid text and within the nesting limit.

@@ -9,7 +9,7 @@ mod short;
 mod value;
 mod view;
 
-pub(crate) use codec::{check_values, take_encoded, write_single, write_value};
+pub(crate) use codec::{check_values, is_short_ascii, take_encoded, write_single, write_value};
 pub use key::{KEY_GROUPS, Key, OwnedKey};
 pub(crate) use key::{hash_value, hash_values, owned_range, owner};
 pub use packed::{MAX_DEPTH, PackError, Packed};

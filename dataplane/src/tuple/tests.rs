@@ -126,6 +126,20 @@ fn short_text_of_every_length_is_copied_whole_and_spread_evenly() {
 }
 
 #[test]
+fn invalid_text_is_refused_at_every_place_in_a_short_word() {
+    for length in 1..20 {
+        let word = encode(&[json!("w".repeat(length))]);
+        let batch = [word.clone(), encode(&[json!("é".repeat(12))])].concat();
+        assert!(batch::check(&batch));
+        for place in word.len() - length - 1..word.len() {
+            let mut damaged = batch.clone();
+            damaged[place] = 0xc1;
+            assert!(!batch::check(&damaged), "byte {place} of a word of {length}");
+        }
+    }
+}
+
+#[test]
 fn nesting_is_limited() {
     let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!([inner]));
     assert!(Packed::new(&nested(MAX_DEPTH)).is_ok());

@@ -182,9 +182,17 @@ impl<'a> Tuple<'a> {
         }
     }
 
+    /// An integer field.
+    #[inline(always)]
+    #[track_caller]
+    pub fn int(&self, field: impl FieldRef) -> Result<i64> {
+        match self.starting_at(field).and_then(|mut bytes| codec::take_int(&mut bytes)) {
+            Some(int) => Ok(int),
+            None => Err(wrong_type(&field, self.get(field)?.kind(), "an integer")),
+        }
+    }
+
     typed_fields! {
-        /// An integer field.
-        int -> i64, "an integer", Value::Int(int) => int;
         /// A numeric field, as a float.
         float -> f64, "a number",
             Value::Float(float) => float, Value::Int(int) => int as f64, Value::Unsigned(int) => int as f64;
