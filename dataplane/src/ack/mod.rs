@@ -1,5 +1,6 @@
 //! Acking: Storm's XOR trees, each kept by the spout task that owns its root.
 
+pub(crate) mod anchors;
 pub(crate) mod post;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ use super::bell::Bell;
 use super::lane::Marker;
 use super::route::{Route, StrayTask};
 use super::sender::{Course, Sender};
-use crate::ack::Root;
+use crate::ack::anchors::Anchors;
 use crate::control::Control;
 use crate::tuple::{hash_value, owner};
 use crate::{Row, Value, event_time};
@@ -68,49 +68,6 @@ impl OutStream {
     }
 }
 
-/// The trees that emitted tuples join.
-pub(crate) struct Anchors {
-    roots: Vec<Root>,
-    /// Changes with `roots`. Adding a stream's index gives [`Sender::run`].
-    version: u64,
-    /// The XOR of the edges made since it was last taken.
-    edges: u64,
-    random: fastrand::Rng,
-}
-
-impl Anchors {
-    const VERSION_STEP: u64 = 1 << 16;
-
-    /// Edges that have not been taken are forgotten: they were made under no anchor.
-    #[inline]
-    pub fn set(&mut self, roots: impl ExactSizeIterator<Item = Root>) {
-        self.edges = 0;
-        if roots.len() > 0 || !self.roots.is_empty() {
-            self.version += Self::VERSION_STEP;
-            self.roots.clear();
-            self.roots.extend(roots);
-        }
-    }
-
-    #[inline]
-    pub fn roots(&self) -> &[Root] {
-        &self.roots
-    }
-
-    /// A new edge in the anchors' trees.
-    #[inline]
-    pub fn new_edge(&mut self) -> u64 {
-        let edge = self.random.u64(..);
-        self.edges ^= edge;
-        edge
-    }
-
-    #[inline]
-    pub fn take_edges(&mut self) -> u64 {
-        std::mem::take(&mut self.edges)
-    }
-}
-
 pub(crate) struct Outbox {
     pub streams: Vec<OutStream>,
     pub anchors: Anchors,
@@ -151,12 +108,7 @@ impl Outbox {
     ) -> Self {
         Self {
             streams,
-            anchors: Anchors {
-                roots: Vec::new(),
-                version: Anchors::VERSION_STEP,
-                edges: 0,
-                random: fastrand::Rng::new(),
-            },
+            anchors: Anchors::new(),
             alert: false,
             fault: None,
             refusal: None,
@@ -260,7 +212,7 @@ impl Outbox {
 
     #[inline(always)]
     fn push(&mut self, lane: usize, stream: usize, row: &(impl Row + ?Sized)) {
-        if self.senders[lane].run != self.anchors.version + stream as u64 && !self.start_run(lane, stream) {
+        if self.senders[lane].run != self.anchors.run(stream) && !self.start_run(lane, stream) {
             return;
         }
         let sender = &mut self.senders[lane];
@@ -277,8 +229,8 @@ impl Outbox {
             return false;
         }
         let sender = &mut self.senders[lane];
-        sender.run = self.anchors.version + stream as u64;
-        batch::write_run(&mut sender.open, stream, self.anchors.new_edge(), &self.anchors.roots);
+        sender.run = self.anchors.run(stream);
+        batch::write_run(&mut sender.open, stream, self.anchors.new_edge(), self.anchors.roots());
         true
     }
 

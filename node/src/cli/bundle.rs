@@ -147,13 +147,13 @@ mod tests {
 
     #[test]
     fn resources_keep_executable_bits_and_follow_links() {
-        let folder = folder_with(&["r/run", "shared/lib"]);
+        let folder = folder_with(&["r/run", "common/lib"]);
         fs::set_permissions(folder.path().join("r/run"), fs::Permissions::from_mode(0o700)).unwrap();
-        symlink("../shared", folder.path().join("r/link")).unwrap();
+        symlink("../common", folder.path().join("r/link")).unwrap();
         let mut bundle = Bundle::default();
         bundle.add_resources(&folder.path().join("r")).unwrap();
         let expected =
-            ["resources 755 ", "resources/link 755 ", "resources/link/lib 644 shared/lib", "resources/run 755 r/run"];
+            ["resources 755 ", "resources/link 755 ", "resources/link/lib 644 common/lib", "resources/run 755 r/run"];
         assert_eq!(unpacked(bundle), expected);
     }
 

@@ -31,7 +31,7 @@ pub struct TopologyPage {
     pub edges: Vec<GraphEdge>,
     /// Its processes.
     pub workers: Vec<Worker>,
-    /// 1, plus one for each time that it has returned to a checkpoint or to its beginning.
+    /// 1, plus one for each time that it has returned to a checkpoint.
     pub attempt: u64,
     /// Its last checkpoint.
     pub checkpoint: Option<CheckpointSummary>,

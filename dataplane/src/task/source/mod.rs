@@ -1,10 +1,11 @@
 //! A spout task's bookkeeping: its trees, replays, dead letters and outgoing batches.
 
 mod commits;
+mod failures;
 mod watermarks;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use gale_wire::report::Counts;
 
 use self::commits::MOST_UNCOMMITTED;
 use self::watermarks::Wave;
-use super::{LINGER, back_off, earliest};
+use super::{LINGER, earliest};
 use crate::ack::MOST_TREES;
 use crate::ack::post::{Mail, Mailbox, Notice};
 use crate::ack::trees::{Slot, Trees};
@@ -23,7 +24,7 @@ use crate::flow::outbox::Outbox;
 use crate::time::Announcer;
 use crate::time::splits::Splits;
 use crate::tuple::write_value;
-use crate::{AsValue, Context, Error, MAX_DEPTH, Packed, Row, Value, Values};
+use crate::{Context, Error, Value};
 
 /// Bounds what bolts can hold when `topology.max.spout.pending` is not set. Credit usually allows far fewer.
 const DEFAULT_MOST_PENDING: usize = 1 << 18;
@@ -31,7 +32,6 @@ const DEFAULT_MOST_PENDING: usize = 1 << 18;
 const MOST_KEPT_BYTES: usize = 64 << 20;
 /// A slot keeps a buffer up to this size for its next tuple.
 const REUSED_BYTES: usize = 512;
-const REPLAY_PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(10));
 /// How long one [`Notice::Hold`] pauses the spout.
 const HOLD: Duration = Duration::from_millis(100);
 
@@ -316,38 +316,6 @@ impl Source {
         self.trees.release(slot);
     }
 
-    /// Handles a closed tree. One that was lost rather than failed has no `cause`, and is no nearer its limit.
-    fn fail(&mut self, slot: Slot, cause: Option<&str>) {
-        self.counts.failed += 1;
-        let pending = self.trees.payload(slot);
-        if !pending.kept {
-            pending.id.into_iter().for_each(|id| self.context.monitor.calls.fail(id, cause));
-            self.wave.settle(pending.wave);
-            self.outcomes.extend(pending.id.map(Outcome::Failed));
-            return self.release(slot);
-        }
-        pending.failures = pending.failures.saturating_add(cause.is_some().into());
-        let pause = back_off(pending.failures, REPLAY_PAUSES.0, REPLAY_PAUSES.1);
-        if let (Some((errors, retries)), Some(cause)) = (self.rules.dead_letters, cause)
-            && pending.failures > retries
-            && pending.stream != errors
-        {
-            let stream = &self.outbox.streams[pending.stream].declared;
-            let fields: BTreeMap<_, _> = stream.fields.iter().zip(Values::of_sound(&pending.values)).collect();
-            if let Ok(tuple) = Packed::nested_at_most(MAX_DEPTH + 1, &fields) {
-                let mut letter = Vec::new();
-                (tuple.as_value(), &stream.name, cause, pending.failures)
-                    .with_values(|values| values.iter().for_each(|value| write_value(&mut letter, *value)));
-                self.kept_bytes = self.kept_bytes - pending.values.len() + letter.len();
-                (pending.values, pending.stream, pending.task, pending.failures) = (letter, errors, None, 0);
-                self.counts.dead_lettered += 1;
-                // At once, even if the source is held: this record may be what holds it.
-                return self.relaunch(slot);
-            }
-        }
-        self.replays.push(Reverse((self.now + pause, slot)));
-    }
-
     /// Reads the mail, judges time-outs, replays and sends. Returns the time, and whether there was any mail.
     pub(super) fn tend(&mut self) -> (Instant, bool) {
         let before = self.now;
@@ -388,39 +356,6 @@ impl Source {
         }
         self.mail = mail;
         !self.mail.is_empty()
-    }
-
-    fn sweep(&mut self) {
-        let Some(timeout) = self.rules.timeout.filter(|_| self.now >= self.next_sweep) else { return };
-        self.next_sweep = self.now + (timeout / 4).min(Duration::from_secs(1));
-        let cause = format!("it was not fully processed within {} s", timeout.as_secs_f64());
-        for slot in self.trees.sweep(self.now_micros, timeout.as_micros() as u64) {
-            self.counts.timed_out += 1;
-            self.trees.payload(slot).id.into_iter().for_each(|id| self.context.monitor.calls.time_out(id, &cause));
-            self.fail(slot, Some(&cause));
-        }
-    }
-
-    fn next_replay(&self) -> Option<Instant> {
-        let may_replay = !self.outbox.alert && self.held_until.is_none();
-        self.replays.peek().filter(|_| may_replay).map(|Reverse((due, _))| *due)
-    }
-
-    fn replay(&mut self) {
-        while self.next_replay().is_some_and(|due| due <= self.now)
-            && let Some(Reverse((_, slot))) = self.replays.pop()
-        {
-            self.counts.replayed += 1;
-            self.relaunch(slot);
-        }
-    }
-
-    fn relaunch(&mut self, slot: Slot) {
-        let Pending { values, stream, task, .. } = self.trees.payload(slot);
-        let (values, stream, task) = (values.clone(), *stream, *task);
-        Values::of_sound(&values).with_values(|values| self.launch(slot, stream, task, values));
-        // It belongs to no split that is being read now.
-        self.outbox.take_event_time();
     }
 
     /// Sends part-filled batches, and publishes the figures.
