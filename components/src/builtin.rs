@@ -9,30 +9,39 @@ use serde::{Deserialize, Deserializer};
 use serde_path_to_error::Segment;
 
 /// Implemented by a built-in's options.
-pub(crate) trait BuiltIn: DeserializeOwned + JsonSchema {
+pub trait BuiltIn: DeserializeOwned + JsonSchema {
+    /// Spout or bolt.
     const ROLE: Role;
+    /// Its `type` in a topology file.
     const NAME: &'static str;
 
+    /// Checks the options, and says what the component reads, emits and guarantees.
     fn describe(&self) -> Result<Description, OptionError>;
 
+    /// Makes one task.
     fn build(self) -> Instance;
 }
 
-pub(crate) enum Instance {
+/// One task of a built-in.
+pub enum Instance {
+    /// A spout.
     Spout(Box<dyn Spout>),
+    /// A bolt.
     Bolt(Box<dyn Bolt>),
 }
 
 /// A [`BuiltIn`] with its type erased.
-pub(crate) struct Entry {
-    pub role: Role,
-    pub name: &'static str,
-    pub schema: fn() -> serde_json::Value,
-    pub describe: fn(&Options) -> Result<Description, OptionError>,
-    pub build: fn(&Options) -> Result<Instance, OptionError>,
+#[derive(Debug)]
+pub struct Entry {
+    pub(crate) role: Role,
+    pub(crate) name: &'static str,
+    pub(crate) schema: fn() -> serde_json::Value,
+    pub(crate) describe: fn(&Options) -> Result<Description, OptionError>,
+    pub(crate) build: fn(&Options) -> Result<Instance, OptionError>,
 }
 
-pub(crate) const fn entry<B: BuiltIn>() -> Entry {
+/// The catalogue's entry for `B`.
+pub const fn entry<B: BuiltIn>() -> Entry {
     Entry {
         role: B::ROLE,
         name: B::NAME,
@@ -55,7 +64,8 @@ fn parse<B: BuiltIn>(options: &Options) -> Result<B, OptionError> {
     })
 }
 
-pub(crate) fn bad_option(option: &str, cause: &str) -> OptionError {
+/// Blames one option.
+pub fn bad_option(option: &str, cause: &str) -> OptionError {
     OptionError { option: Some(option.to_owned()), cause: cause.to_owned() }
 }
 
@@ -63,16 +73,18 @@ pub(crate) fn check_rate(rate: Option<f64>) -> Result<(), OptionError> {
     if rate.is_none_or(|rate| rate > 0.0) { Ok(()) } else { Err(bad_option("rate", "it must be above 0")) }
 }
 
-pub(crate) fn default_stream(fields: impl IntoIterator<Item = impl Into<String>>) -> Vec<Stream> {
+/// The streams of a component that has only the default one.
+pub fn default_stream(fields: impl IntoIterator<Item = impl Into<String>>) -> Vec<Stream> {
     vec![Stream { name: DEFAULT_STREAM.to_owned(), fields: fields.into_iter().map(Into::into).collect() }]
 }
 
-pub(crate) fn reads<'a>(option: &str, fields: impl IntoIterator<Item = &'a String>) -> Vec<FieldUse> {
+/// Declares the input fields that an option names, for validation to check.
+pub fn reads<'a>(option: &str, fields: impl IntoIterator<Item = &'a String>) -> Vec<FieldUse> {
     fields.into_iter().map(|field| FieldUse { option: option.to_owned(), field: field.clone() }).collect()
 }
 
 /// Reads a list of names, for which people often write a single name.
-pub(crate) fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+pub fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a name or a list of names")]
     enum Names {

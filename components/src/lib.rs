@@ -1,6 +1,6 @@
 //! The built-in spouts and bolts, written on the same API that authors get.
 
-mod builtin;
+pub mod builtin;
 mod clock;
 mod count;
 mod dedupe;
@@ -42,41 +42,53 @@ const BUILT_INS: &[Entry] = &[
 
 /// Describes the built-in components to validation, and makes them for a worker.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Builtins;
-
-fn find(role: Role, name: &str) -> Result<&'static Entry, OptionError> {
-    let found = BUILT_INS.iter().find(|entry| entry.role == role && entry.name == name);
-    found.ok_or_else(|| OptionError { option: None, cause: format!("this binary has no built-in `{name}`") })
+pub struct Builtins {
+    more: &'static [Entry],
 }
 
-fn build(component: &Component) -> Result<Instance> {
-    let entry = find(component.role, component.type_name.as_deref().unwrap_or(&component.id));
-    entry.and_then(|entry| (entry.build)(&component.options)).map_err(Error::fatal)
+impl Builtins {
+    /// This crate's components, and `more`.
+    pub const fn with(more: &'static [Entry]) -> Self {
+        Self { more }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &'static Entry> + use<> {
+        BUILT_INS.iter().chain(self.more)
+    }
+
+    fn find(&self, role: Role, name: &str) -> Result<&'static Entry, OptionError> {
+        let found = self.entries().find(|entry| entry.role == role && entry.name == name);
+        found.ok_or_else(|| OptionError { option: None, cause: format!("this binary has no built-in `{name}`") })
+    }
+
+    fn build(&self, component: &Component) -> Result<Instance> {
+        let entry = self.find(component.role, component.type_name.as_deref().unwrap_or(&component.id));
+        entry.and_then(|entry| (entry.build)(&component.options)).map_err(Error::fatal)
+    }
 }
 
 impl Catalogue for Builtins {
     fn types(&self) -> Vec<ComponentType> {
-        BUILT_INS
-            .iter()
+        self.entries()
             .map(|entry| ComponentType { role: entry.role, name: entry.name, schema: (entry.schema)() })
             .collect()
     }
 
     fn describe(&self, role: Role, type_name: &str, options: &Options) -> Result<Description, OptionError> {
-        (find(role, type_name)?.describe)(options)
+        (self.find(role, type_name)?.describe)(options)
     }
 }
 
 impl Factory for Builtins {
     fn spout(&self, component: &Component) -> Result<Box<dyn Spout>> {
-        match build(component)? {
+        match self.build(component)? {
             Instance::Spout(spout) => Ok(spout),
             Instance::Bolt(_) => Err(Error::fatal(format!("`{}` is not a spout", component.id))),
         }
     }
 
     fn bolt(&self, component: &Component) -> Result<Box<dyn Bolt>> {
-        match build(component)? {
+        match self.build(component)? {
             Instance::Bolt(bolt) => Ok(bolt),
             Instance::Spout(_) => Err(Error::fatal(format!("`{}` is not a bolt", component.id))),
         }

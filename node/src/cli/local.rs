@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_topology::{Checked, Topology};
 use gale_ui::text::count;
 use gale_wire::api::Totals;
@@ -41,7 +41,7 @@ pub fn run(file: &Path, state_dir: Option<PathBuf>, reading: &Reading, output: O
     let start = Instant::now();
     let glance = |local: &_| super::query::tell_unread_counts(local, &topology);
     let reports =
-        gale_dataplane::run_local(topology.clone(), Arc::new(Builtins), source::folder_of(file)?, state_dir, glance)
+        gale_dataplane::run_local(topology.clone(), Arc::new(BUILT_INS), source::folder_of(file)?, state_dir, glance)
             .map_err(|cause| Error::TopologyFailed { name: name.clone(), cause: cause.to_string() })?;
     let seconds = start.elapsed().as_secs_f64();
 

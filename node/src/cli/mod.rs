@@ -53,7 +53,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     let secret_file = arguments.secret_file.as_deref();
     let connect = |address: &Address| Client::new(address, Credentials::find(secret_file)?);
     match arguments.command {
-        Command::Worker => return Ok(gale_dataplane::run_worker(Arc::new(gale_components::Builtins))),
+        Command::Worker => return Ok(gale_dataplane::run_worker(Arc::new(gale_connectors::BUILT_INS))),
         Command::Local { file, state_dir, reading } => local::run(&file, state_dir, &reading, output),
         Command::Dev { file, submitting } => dev::run(file.as_deref(), &submitting, secret_file, output),
         Command::Node(arguments) => node::run(arguments, secret_file),

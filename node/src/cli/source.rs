@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_node::server::{BinaryError, Unfit, describe_binary};
 use gale_topology::{CheckOptions, Checked, Config, limits};
 
@@ -118,7 +118,7 @@ pub fn read(file: &Path) -> Result<Contents> {
 }
 
 pub fn check(file: &Path, text: &str, options: &CheckOptions) -> Result<Checked> {
-    gale_topology::check_file(text, options, &Builtins).map_err(Error::invalid(file))
+    gale_topology::check_file(text, options, &BUILT_INS).map_err(Error::invalid(file))
 }
 
 pub fn check_options(file: &Path, reading: &Reading) -> Result<CheckOptions> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_raft::state::{ClusterState, Command, Member, Origin, Outcome, Spec, Submission};
 use gale_topology::{CheckOptions, Component, Traits, check_file};
 use gale_wire::worker::WorkerId;
@@ -33,7 +33,7 @@ pub fn submission_with(name: &str, workers: u32, change: impl Fn(&mut Component)
         "{{ name: {name}, config: {{ topology.workers: {workers} }}, spouts: [{{ id: a, type: generator, parallelism: 3 }}],
             bolts: [{{ id: b, type: print }}], streams: [{{ from: a, to: b, grouping: {{ type: SHUFFLE }} }}] }}"
     );
-    let mut topology = check_file(&text, &CheckOptions::default(), &Builtins).unwrap().topology;
+    let mut topology = check_file(&text, &CheckOptions::default(), &BUILT_INS).unwrap().topology;
     topology.components.iter_mut().for_each(change);
     let spec = Spec::new(&topology).unwrap();
     let (sites, notes) = Default::default();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_dataplane::{CustomGrouping, Factory};
 use gale_topology::{Component, Edge};
 
@@ -19,11 +19,11 @@ pub(crate) struct Code {
 
 impl Factory for Code {
     fn spout(&self, component: &Component) -> Result<Box<dyn Spout>> {
-        if component.type_name.is_some() { Builtins.spout(component) } else { make(&self.spouts, component) }
+        if component.type_name.is_some() { BUILT_INS.spout(component) } else { make(&self.spouts, component) }
     }
 
     fn bolt(&self, component: &Component) -> Result<Box<dyn Bolt>> {
-        if component.type_name.is_some() { Builtins.bolt(component) } else { make(&self.bolts, component) }
+        if component.type_name.is_some() { BUILT_INS.bolt(component) } else { make(&self.bolts, component) }
     }
 
     fn grouping(&self, edge: &Edge) -> Option<Box<dyn CustomGrouping>> {

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_topology::{CheckOptions, Checked, Config, Description, Draft, DraftComponent, Kind, Role};
 use parking_lot::Mutex;
 use serde_json::Value as Json;
@@ -196,7 +196,7 @@ impl Topology {
 
     pub(crate) fn checked(&self, overrides: Config) -> Result<Checked, Problems> {
         let options = CheckOptions { overrides, ..CheckOptions::default() };
-        let checked = gale_topology::check(self.draft.clone(), &options, &Builtins);
+        let checked = gale_topology::check(self.draft.clone(), &options, &BUILT_INS);
         if self.mistakes.is_empty() {
             return checked;
         }

@@ -8,7 +8,7 @@ pub mod probe;
 use std::io;
 use std::sync::Arc;
 
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_raft::RequestError;
 use gale_raft::state::{Blob, Command, Origin, Outcome, Refusal, Spec, Submission};
 use gale_topology::{CheckOptions, Checked, Config, check_file};
@@ -98,7 +98,7 @@ async fn check(node: &Node, upload: &Upload) -> Result<Checked, SubmitError> {
             let options =
                 CheckOptions { defaults: defaults(node), overrides: upload.settings.clone(), ..Default::default() };
             let text = text.clone();
-            let checked = blocking(move || Ok(check_file(&text, &options, &Builtins))).await?;
+            let checked = blocking(move || Ok(check_file(&text, &options, &BUILT_INS))).await?;
             checked.map_err(|problems| SubmitError::Invalid(problems.to_string()))
         }
         (Some(_), Some(_)) => invalid("send either the part `topology` or the part `binary`, not both"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gale::model::Component;
 use gale::{Bolt, Result, Spout, Topology, json};
-use gale_components::Builtins;
+use gale_connectors::BUILT_INS;
 use gale_dataplane::{Factory, Stepper};
 use gale_topology::{CheckOptions, check_file};
 use gale_wire::report::Phase;
@@ -77,11 +77,11 @@ struct Resubmitted(Mutex<Json>);
 
 impl Factory for Resubmitted {
     fn spout(&self, component: &Component) -> Result<Box<dyn Spout>> {
-        Builtins.spout(component)
+        BUILT_INS.spout(component)
     }
 
     fn bolt(&self, component: &Component) -> Result<Box<dyn Bolt>> {
-        Builtins.bolt(&Component { options: serde_json::from_value(self.0.lock().clone())?, ..component.clone() })
+        BUILT_INS.bolt(&Component { options: serde_json::from_value(self.0.lock().clone())?, ..component.clone() })
     }
 }
 
@@ -95,7 +95,7 @@ fn state_saved_under_other_options_is_refused_by_name() {
             "bolts": [{ "id": "tested", "type": "window", "options": options }],
             "streams": [{ "from": "in", "to": "tested", "grouping": { "type": "GLOBAL" } }],
         });
-        let topology = check_file(&file.to_string(), &CheckOptions::default(), &Builtins).unwrap().topology;
+        let topology = check_file(&file.to_string(), &CheckOptions::default(), &BUILT_INS).unwrap().topology;
         let factory = Arc::new(Resubmitted(Mutex::new(options.clone())));
         let mut stepper = Stepper::new(topology, factory.clone(), ".".into()).unwrap();
         stepper.advance(2 * SECOND);
