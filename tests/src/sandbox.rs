@@ -106,7 +106,7 @@ impl Sandbox {
 
     /// Kills one of [`Self::processes`], unless it has just ended.
     pub fn kill_if_running(&self, pid: u32) {
-        if self.processes().contains(&pid) {
+        if marked_among(ProcessesToUpdate::Some(&[sysinfo::Pid::from_u32(pid)]), self.root.path()).contains(&pid) {
             send(pid, Signal::KILL);
         }
     }
@@ -177,9 +177,13 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn processes_under(folder: &Path) -> Vec<u32> {
+    marked_among(ProcessesToUpdate::All, folder)
+}
+
+fn marked_among(candidates: ProcessesToUpdate<'_>, folder: &Path) -> Vec<u32> {
     let mut system = System::new().expect("a system whose processes can be listed");
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    system.refresh_processes_specifics(candidates, true, wanted);
     let is_marked = |process: &&sysinfo::Process| {
         let mut variables = process.environ().iter().filter_map(|entry| entry.to_str()?.split_once('='));
         variables.any(|(name, home)| name == MARKER && Path::new(home).starts_with(folder))

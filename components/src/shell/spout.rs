@@ -18,6 +18,8 @@ const MOST_UNANSWERED: u32 = 256;
 /// A child with this many commands in front of it is left alone for a pause, so that its frames are read together.
 const BUSY_CHILD: u32 = 16;
 const PAUSE: Duration = Duration::from_micros(100);
+/// Bounds the ids that are remembered for a child that never emits them again.
+const MOST_FAILED: usize = 1 << 18;
 
 pub(super) struct ShellSpout {
     command: Vec<String>,
@@ -32,6 +34,8 @@ struct Turns {
     unanswered: u32,
     /// The child's own id, as JSON, for each of its open trees.
     ids: HashMap<u64, Box<RawValue>>,
+    /// Ours for each of the child's that has failed. Emitting it again lets the watermark go on.
+    failed: HashMap<String, u64>,
     last_id: u64,
     emitted: u64,
     /// It has asked for task ids, so it might take a queued command for them.
@@ -112,8 +116,9 @@ impl Turns {
         let mut emission = out.on(message.stream()).untracked();
         if let Some(id) = message.id {
             self.last_id += 1;
-            self.ids.insert(self.last_id, id.to_owned());
-            emission = emission.id(self.last_id);
+            let ours = self.failed.remove(id.get()).unwrap_or(self.last_id);
+            self.ids.insert(ours, id.to_owned());
+            emission = emission.id(ours);
         }
         if let Some(task) = message.task() {
             emission = emission.direct(task);
@@ -158,8 +163,12 @@ impl Spout for ShellSpout {
         Ok(())
     }
 
-    fn fail(&mut self, id: u64, out: &mut SpoutOutput<'_>) -> Result {
-        let Some(id) = self.turns.ids.remove(&id) else { return Ok(()) };
+    fn fail(&mut self, ours: u64, out: &mut SpoutOutput<'_>) -> Result {
+        let Some(id) = self.turns.ids.remove(&ours) else { return Ok(()) };
+        if self.turns.failed.len() >= MOST_FAILED {
+            self.turns.failed.clear();
+        }
+        self.turns.failed.insert(id.get().to_owned(), ours);
         if self.child.is_none() {
             return Err(broken("a tuple failed after its child had exited, so the child is started again"));
         }

@@ -12,16 +12,18 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// |---|---|
 /// | `?`, [`Error::new`] or a panic | The task is rebuilt, with back-off |
 /// | [`Error::reject`] | The task carries on as it is |
+/// | [`Error::unavailable`] | As for `new`, but a task may fail to start this way any number of times |
 /// | [`Error::fatal`] | The topology stops as FAILED |
 ///
-/// Where single tuples are not tracked, as in an exactly-once topology, the first two return every task to the
-/// last checkpoint instead.
+/// Where single tuples are not tracked, as in an exactly-once topology, all but `fatal` return every task to the
+/// last checkpoint instead, and ten failures in a row to start a task stop the topology.
 pub struct Error(Box<Details>);
 
 struct Details {
     severity: Severity,
     message: String,
     place: Option<String>,
+    is_outage: bool,
 }
 
 /// How far an [`Error`] reaches.
@@ -48,6 +50,17 @@ impl Error {
         Self::with(Severity::Tuple, message, Some(Location::caller().to_string()))
     }
 
+    /// A service cannot be reached for now. From `prepare`, `open` or a restore, it is waited for as long as it takes.
+    pub fn unavailable(message: impl fmt::Display) -> Self {
+        let mut error = Self::with(Severity::Task, message, None);
+        error.0.is_outage = true;
+        error
+    }
+
+    pub(crate) fn is_outage(&self) -> bool {
+        self.0.is_outage
+    }
+
     /// No retry can help, and going on would lose data.
     pub fn fatal(message: impl fmt::Display) -> Self {
         Self::with(Severity::Topology, message, None)
@@ -68,7 +81,7 @@ impl Error {
 
     #[cold]
     pub(crate) fn with(severity: Severity, message: impl fmt::Display, place: Option<String>) -> Self {
-        Self(Box::new(Details { severity, message: message.to_string(), place }))
+        Self(Box::new(Details { severity, message: message.to_string(), place, is_outage: false }))
     }
 
     /// How far it reaches.

@@ -65,6 +65,11 @@ impl<'a> SpoutOutput<'a> {
         self.with_source(|source| source.splits.set(split, state));
     }
 
+    /// Says that a failed id will not be emitted again, so that windows need not wait for it.
+    pub fn give_up(&mut self, id: u64) {
+        self.with_source(|source| source.give_up(id));
+    }
+
     fn with_source(&mut self, action: impl FnOnce(&mut Source)) {
         match &mut self.access {
             Access::Exclusive(source) => action(source),

@@ -39,7 +39,7 @@ pub(crate) struct Header {
     pub component: String,
     pub task_index: u32,
     pub task_count: u32,
-    /// Whether a bolt has emitted its final results.
+    /// Whether a bolt has emitted its final results, or a spout has said that its input is complete.
     pub finished: bool,
     pub watermark: Option<i64>,
     pub figures: TaskReport,

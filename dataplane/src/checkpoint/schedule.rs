@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::blob::Section;
+use crate::logging::Logged;
 use crate::state::{Cut, Kind};
 
 /// The most blobs that a restore has to read for one worker.
@@ -14,6 +15,7 @@ pub(crate) struct Schedule {
     tasks: usize,
     /// The latest checkpoint to have begun, and when.
     begun: (Cut, Instant),
+    under_way: Option<Logged>,
     completed: u64,
     wanted: u64,
     sections: Vec<Section>,
@@ -47,6 +49,7 @@ impl Schedule {
             interval,
             tasks,
             begun: (Cut { checkpoint: restored, full: true }, now),
+            under_way: None,
             completed: restored,
             wanted: 0,
             sections: Vec::new(),
@@ -75,6 +78,7 @@ impl Schedule {
         let full = self.chain.is_none_or(|(base, blobs, changes)| blobs >= LONGEST_CHAIN || changes >= base);
         self.begun = (Cut { checkpoint, full }, now);
         self.completed = checkpoint - 1;
+        self.under_way = Some(Logged::begin("checkpoint"));
         Some(self.begun.0)
     }
 
@@ -84,6 +88,7 @@ impl Schedule {
 
     pub fn complete(&mut self, checkpoint: u64) {
         self.completed = self.completed.max(checkpoint);
+        self.under_way.take_if(|_| self.completed >= self.begun.0.checkpoint);
     }
 
     /// Adds a task's section, and says whether that was the last.

@@ -27,11 +27,18 @@ pub(crate) struct InLane {
     queued: bool,
     /// A barrier has come, and nothing more is taken until it has come on every lane.
     paused: bool,
+    /// The checkpoint of the last barrier to come.
+    barrier: u64,
 }
 
 impl InLane {
     pub fn new(rx: Rx, task: TaskId, course: Course, inputs: Arc<[Option<Arc<Input>>]>) -> Self {
-        Self { task, course, inputs, rx, window: FIRST_WINDOW, queued: false, paused: false }
+        Self { task, course, inputs, rx, window: FIRST_WINDOW, queued: false, paused: false, barrier: 0 }
+    }
+
+    /// Whether it closes a loop, and what it brings now was sent before this checkpoint's barrier.
+    pub fn loops_across(&self, checkpoint: u64) -> bool {
+        self.course == Course::Back && self.barrier < checkpoint
     }
 }
 
@@ -40,6 +47,7 @@ pub(crate) struct Inbox {
     ready: Arc<ReadySet>,
     /// The lanes that have messages, each at most once: ordinary ones, then back edges.
     turns: [VecDeque<usize>; 2],
+    has_back_edges: bool,
     back_edge_turns: u32,
     pace: Pace,
     /// How many lanes have yet to bring the next barrier.
@@ -48,15 +56,28 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub fn new(lanes: Vec<InLane>, ready: Arc<ReadySet>) -> Self {
-        let mut inbox =
-            Self { lanes, ready, turns: Default::default(), back_edge_turns: 0, pace: Pace::default(), unaligned: 0 };
+        let has_back_edges = lanes.iter().any(|lane| lane.course == Course::Back);
+        let mut inbox = Self {
+            lanes,
+            ready,
+            turns: Default::default(),
+            has_back_edges,
+            back_edge_turns: 0,
+            pace: Pace::default(),
+            unaligned: 0,
+        };
         inbox.resume();
         inbox
     }
 
-    /// Whether a barrier has come on every lane but the back edges, which carry none.
+    /// Whether a barrier has come on every lane but the back edges, where it can only come later.
     pub fn is_aligned(&self) -> bool {
         self.unaligned == 0
+    }
+
+    /// Whether this checkpoint's barrier has yet to come round a loop.
+    pub fn awaits_loop(&self, checkpoint: u64) -> bool {
+        self.has_back_edges && self.lanes.iter().any(|lane| lane.loops_across(checkpoint))
     }
 
     /// Goes on after a barrier.
@@ -80,9 +101,9 @@ impl Inbox {
         if let Message::Marker(_) = message {
             lane.rx.release(lane.window);
         }
-        if let Message::Marker(Marker::Barrier { .. }) = message {
-            lane.paused = true;
-            self.unaligned = self.unaligned.saturating_sub(1);
+        if let Message::Marker(Marker::Barrier { checkpoint }) = message {
+            (lane.barrier, lane.paused) = (checkpoint, lane.course != Course::Back);
+            self.unaligned = self.unaligned.saturating_sub(lane.paused.into());
         }
         enqueue(index, &mut self.turns, &mut self.lanes);
         Some((index, message))

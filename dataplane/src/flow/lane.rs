@@ -36,8 +36,9 @@ impl Message {
 pub(crate) enum Marker {
     /// Only replays can follow: release held tuples.
     Drain { epoch: u64 },
-    /// Nothing follows. The input is `complete` unless the topology was killed.
-    End { epoch: u64, complete: bool },
+    /// Nothing follows. The input is `complete` unless the topology was killed. If it `has_news`, final results that
+    /// an earlier run emitted are out of date, also in the tasks that got none of it.
+    End { epoch: u64, complete: bool, has_news: bool },
     /// Everything before it belongs to this checkpoint, and nothing after it.
     Barrier { checkpoint: u64 },
     /// How far event time has come.

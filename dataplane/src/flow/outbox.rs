@@ -373,6 +373,7 @@ impl Outbox {
         for lane in 0..self.senders.len() {
             let is_wanted = match marker {
                 Marker::Probe { .. } => self.senders[lane].course != Course::Open,
+                Marker::Barrier { .. } => true,
                 _ => self.senders[lane].course != Course::Back,
             };
             if is_wanted {

@@ -15,6 +15,7 @@ use crate::{Error, OwnedKey, Result};
 
 /// Entries saved between two batches of tuples.
 const SAVE_STEP: usize = 4096;
+const LEAST_ENTRY_ROOM: usize = 32;
 /// Removals are listed until they take this much more than listing the entries would.
 const SPARE_REMOVAL_BYTES: usize = 1 << 20;
 
@@ -258,22 +259,28 @@ impl<V: Stored> Managed for Keyed<V> {
             // What `prepare` put here is in the checkpoint too, unless it has since been removed.
             self.tables = self.hollow().tables;
         }
+        let mut loaded = 0;
         for (_, segments) in
             legacy.tasks.iter().filter(|(index, _)| ownership.is_some() || *index == context.task_index())
         {
             let last_full = segments.iter().rposition(|segment| segment.first() == Some(&1)).unwrap_or(0);
             for segment in &segments[last_full..] {
+                loaded += segment.len();
                 self.load(segment, |key| ownership.as_ref().is_none_or(|ownership| ownership.owns(key, context)))?;
             }
         }
+        self.tables.entry_bytes = if legacy.own { loaded / self.len().max(1) } else { 0 };
         Ok(())
     }
 
     fn cut(&mut self, cut: Cut) -> Result<Option<Vec<u8>>> {
         // Scanning the whole table is quicker than looking up half of it.
         let full = cut.full || self.tables.journal.overflowed || 2 * self.tables.changes() > self.len();
-        let header = self.header(full).to_vec();
-        self.tables.journal.cut(full, header);
+        // Growing it later would copy all that it holds, in one pause. Room that is never written costs nothing.
+        let entries = if full { self.len() } else { self.tables.changes() };
+        let mut segment = Vec::with_capacity(entries * (2 * self.tables.entry_bytes).max(LEAST_ENTRY_ROOM));
+        segment.extend(self.header(full));
+        self.tables.journal.cut(full, segment);
         self.tables.short.cut(full);
         self.tables.long.cut(full);
         Ok(None)
@@ -284,7 +291,8 @@ impl<V: Stored> Managed for Keyed<V> {
         if !(short.save(SAVE_STEP, journal) && long.save(SAVE_STEP, journal)) {
             return Ok(None);
         }
-        let segment = journal.finish()?;
+        let mut segment = journal.finish()?;
+        segment.shrink_to_fit();
         if segment.first() == Some(&1) {
             self.tables.entry_bytes = segment.len() / self.len().max(1);
         }

@@ -53,12 +53,14 @@ pub struct Timers {
     domain: TimeDomain,
     by_key: Keyed<BTreeSet<i64>>,
     by_time: BTreeSet<(i64, OwnedKey)>,
+    /// The last key to be left without timers. Its entry stays for a moment, as an alarm often sets the next.
+    emptied: Option<OwnedKey>,
 }
 
 impl Timers {
     /// Timers keyed by these fields of the input.
     pub fn by(fields: impl Into<KeyFields>, domain: TimeDomain) -> Self {
-        Self { domain, by_key: Keyed::by(fields), by_time: BTreeSet::new() }
+        Self { domain, by_key: Keyed::by(fields), by_time: BTreeSet::new(), emptied: None }
     }
 
     /// Their clock.
@@ -71,7 +73,9 @@ impl Timers {
         let key = key.as_key(&mut self.by_key.fields)?;
         if !self.by_key.tables.get(key).is_some_and(|times| times.contains(&at)) {
             self.by_key.tables.entry(key, BTreeSet::new)?.insert(at);
-            self.by_time.insert((at, key.to_owned()));
+            let key = key.to_owned();
+            self.emptied.take_if(|emptied| *emptied == key);
+            self.by_time.insert((at, key));
         }
         Ok(())
     }
@@ -98,8 +102,15 @@ impl Timers {
     }
 
     fn unlist(&mut self, key: &OwnedKey, at: i64) {
+        self.drop_emptied();
+        if self.by_key.tables.get_mut(key.key()).is_some_and(|times| times.remove(&at) && times.is_empty()) {
+            self.emptied = Some(key.clone());
+        }
+    }
+
+    fn drop_emptied(&mut self) {
         let tables = &mut self.by_key.tables;
-        if tables.get_mut(key.key()).is_some_and(|times| times.remove(&at) && times.is_empty()) {
+        if let Some(key) = self.emptied.take().filter(|key| tables.get(key.key()).is_some_and(BTreeSet::is_empty)) {
             tables.remove(key.key());
         }
     }
@@ -121,6 +132,10 @@ impl Managed for Timers {
         self.by_time =
             self.by_key.iter().flat_map(|(key, times)| times.iter().map(move |at| (*at, key.clone()))).collect();
         Ok(())
+    }
+
+    fn tend(&mut self, _: i64) {
+        self.drop_emptied();
     }
 
     fn timers(&mut self) -> Option<&mut Timers> {

@@ -2,6 +2,7 @@
 
 use super::{Cut, Kind, Legacy, Managed, Stored, codec};
 use crate::Result;
+use crate::logging::Logged;
 
 /// A sink that stages its output at each checkpoint, and commits it once the checkpoint is complete.
 ///
@@ -75,6 +76,10 @@ impl<S: TwoPhaseSink> Managed for Staged<'_, S> {
     }
 
     fn commit(&mut self, segment: &[u8]) -> Result {
-        if segment.is_empty() { Ok(()) } else { self.0.commit(codec::decode(segment)?) }
+        if segment.is_empty() {
+            return Ok(());
+        }
+        let _logged = Logged::begin("commit");
+        self.0.commit(codec::decode(segment)?)
     }
 }

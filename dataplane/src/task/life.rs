@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gale_topology::Recovery;
+
 use super::monitor::shortened;
 use super::{WakeFlag, back_off};
 use crate::api::error::Severity;
@@ -12,6 +14,8 @@ use crate::flow::outbox::Outbox;
 use crate::{Context, Error};
 
 const REBUILD_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
+/// With the pauses between them, these take about five seconds.
+const MOST_FALSE_STARTS: u32 = 10;
 
 pub(crate) struct Life {
     pub context: Context,
@@ -25,6 +29,7 @@ pub(crate) struct Life {
     pub rebuild_at: Instant,
     orders_version: u64,
     failures: u32,
+    false_starts: u32,
     /// The task's count of work done at its last failure. More since then resets the back-off.
     done_at_failure: u64,
     /// The latest of each kind of marker sent in this epoch, to repeat over a link that has come back.
@@ -43,6 +48,7 @@ impl Life {
             dead: false,
             orders_version: 0,
             failures: 0,
+            false_starts: 0,
             done_at_failure: 0,
             announced: Vec::new(),
         }
@@ -98,6 +104,20 @@ impl Life {
         let progressed = std::mem::replace(&mut self.done_at_failure, done) != done;
         self.failures = if progressed { 1 } else { self.failures.saturating_add(1) };
         self.rebuild_at = self.control.now() + back_off(self.failures, REBUILD_PAUSES.0, REBUILD_PAUSES.1);
+    }
+
+    /// Records that an instance could not be built or restored, and plans another if that may help.
+    pub fn note_false_start(&mut self, callback: &str, error: &Error, done: u64) {
+        let message = self.record(callback, error);
+        self.plan_rebuild(done);
+        // Storm retries for ever. Where errors roll back, a task starts once an attempt, so these are in a row.
+        if self.context.topology().recovery == Recovery::Rollback && !error.is_outage() {
+            self.false_starts += 1;
+            if self.false_starts >= MOST_FALSE_STARTS {
+                self.dead = true;
+                self.control.fail(shortened(&format!("a task failed to start {MOST_FALSE_STARTS} times: {message}")));
+            }
+        }
     }
 
     /// Reports results that no replay will bring back.

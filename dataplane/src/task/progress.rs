@@ -46,13 +46,17 @@ impl Progress {
         match marker {
             Marker::Barrier { .. } | Marker::Time(_) => (),
             Marker::Drain { epoch } => marks.drained = Some(epoch),
-            Marker::End { epoch, complete } => marks.ended = Some((epoch, complete)),
+            Marker::End { epoch, complete, .. } => marks.ended = Some((epoch, complete)),
             Marker::Probe { epoch, round, last_busy } => marks.probe = Some(Probe { epoch, round, last_busy }),
         }
     }
 
     fn forward(&self) -> impl Iterator<Item = &LaneMarks> {
         self.lanes.iter().filter(|lane| lane.course != Course::Back)
+    }
+
+    pub fn has_ended(&self, lane: usize) -> bool {
+        self.lanes[lane].ended.is_some()
     }
 
     pub fn has_drained(&self, epoch: u64) -> bool {

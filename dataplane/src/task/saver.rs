@@ -9,6 +9,7 @@ use gale_topology::{Role, TaskId};
 use crate::checkpoint::blob::{Header, Section};
 use crate::checkpoint::restored::Inheritance;
 use crate::control::Control;
+use crate::logging::Logged;
 use crate::state::{Cut, HasState, Kind, Legacy, Movable};
 use crate::tuple::{check_values, write_value};
 use crate::{Context, Error, Result, Row, Value, Values};
@@ -18,6 +19,7 @@ pub(crate) struct Saver {
     control: Arc<Control>,
     /// Until it has been restored.
     inheritance: Option<Inheritance>,
+    restore: Option<Logged>,
     /// The state of an instance that has been given up, for the next.
     stash: Vec<Box<dyn Movable>>,
     saving: Option<Saving>,
@@ -31,6 +33,8 @@ pub(crate) struct Saver {
 struct Saving {
     header: Header,
     segments: Vec<Option<Bytes>>,
+    /// See [`Extras::pending`].
+    pending: Vec<u8>,
     longest_pause: Duration,
 }
 
@@ -58,6 +62,7 @@ impl Saver {
         Self {
             context,
             control,
+            restore: (checkpoint > 0).then(|| Logged::begin("restore")),
             inheritance: Some(inheritance),
             stash,
             saving,
@@ -70,7 +75,6 @@ impl Saver {
     /// What the tasks before this one saved besides their listed state.
     pub(super) fn inherited_extras(&self) -> Extras {
         let tasks = self.inheritance.as_ref().map_or(&[][..], |inheritance| &inheritance.tasks);
-        // They differ when more input came after the end, and reached only some of them.
         let finished = !tasks.is_empty() && tasks.iter().all(|task| task.header.finished);
         let mine =
             tasks.iter().filter(|task| task.header.task_index % self.context.task_count() == self.context.task_index());
@@ -121,7 +125,7 @@ impl Saver {
                 "the checkpoint has its state `{name}`, which it no longer lists in that form"
             )));
         }
-        self.inheritance = None;
+        (self.inheritance, self.restore) = (None, None);
         self.context.monitor.set_committed(self.committed, &self.control);
         Ok(())
     }
@@ -157,18 +161,24 @@ impl Saver {
             segments.push(segment);
             Ok(())
         })?;
-        if self.takes_pending() {
-            header.states.push((PENDING.to_owned(), Kind::Pending));
-            segments.push(Some(extras.pending.into()));
-        }
         self.passed = cut.checkpoint;
-        self.saving = Some(Saving { header, segments, longest_pause: self.control.now() - since });
+        self.saving =
+            Some(Saving { header, segments, pending: extras.pending, longest_pause: self.control.now() - since });
         Ok(())
     }
 
-    /// Saves a little more, and says whether there was anything to save.
-    pub(super) fn save_more(&mut self, instance: &mut (impl HasState + ?Sized)) -> Result<bool> {
-        let Some(saving) = &mut self.saving else { return Ok(false) };
+    /// The pending tuples of the checkpoint that is being saved.
+    pub(super) fn pending(&mut self) -> Option<&mut Vec<u8>> {
+        self.saving.as_mut().map(|saving| &mut saving.pending)
+    }
+
+    /// Saves a little more, and says whether there was anything to save. Until it `is_whole`, more pending
+    /// tuples may come.
+    pub(super) fn save_more(&mut self, instance: &mut (impl HasState + ?Sized), is_whole: bool) -> Result<bool> {
+        let is_saved = |saving: &Saving| saving.segments.iter().all(Option::is_some);
+        let Some(saving) = self.saving.as_mut().filter(|saving| is_whole || !is_saved(saving)) else {
+            return Ok(false);
+        };
         let (began, mut segments) = (self.control.now(), saving.segments.iter_mut());
         instance.each_state(|name, state| {
             if let Some(segment @ None) = segments.next() {
@@ -177,9 +187,13 @@ impl Saver {
             Ok(())
         })?;
         saving.longest_pause = saving.longest_pause.max(self.control.now() - began);
-        if let Some(Saving { header, segments, longest_pause }) =
-            self.saving.take_if(|saving| saving.segments.iter().all(Option::is_some))
+        if let Some(Saving { mut header, mut segments, pending, longest_pause }) =
+            self.saving.take_if(|saving| is_whole && is_saved(saving))
         {
+            if self.takes_pending() {
+                header.states.push((PENDING.to_owned(), Kind::Pending));
+                segments.push(Some(pending.into()));
+            }
             self.control.deposit(Section { header, segments: segments.into_iter().flatten().collect() }, longest_pause);
         }
         Ok(true)

@@ -47,6 +47,8 @@ pub(crate) struct SpoutTask {
     instance: Option<Instance>,
     has_stepped: bool,
     exhausted: bool,
+    /// Whether the checkpoint that it started from came after the end of its input.
+    had_finished: bool,
     /// It has sent `End`, and closes once it has committed this checkpoint.
     last_checkpoint: Option<u64>,
     /// Its instance has closed, and is kept only for its positions.
@@ -78,6 +80,7 @@ impl SpoutTask {
             instance: None,
             has_stepped: false,
             exhausted: false,
+            had_finished: false,
             last_checkpoint: None,
             closed: false,
             has_room: false,
@@ -104,6 +107,11 @@ impl SpoutTask {
         self.instance.is_none() && !self.closed && (self.should_emit() || self.rewinds())
     }
 
+    /// Whether it has emitted anything that the last final results lack. Only a spout that rewinds can know.
+    fn has_news(&self) -> bool {
+        self.rewinds() && (!self.had_finished || self.emitted > 0)
+    }
+
     fn should_emit(&self) -> bool {
         let Orders { linked, preparing, .. } = self.life.orders;
         let may_start = linked && preparing == 0 || self.instance.as_ref().is_some_and(|instance| instance.active);
@@ -115,7 +123,8 @@ impl SpoutTask {
         let opened = catch_panic(|| {
             let mut spout = context.job.factory.spout(context.component())?;
             spout.open(&mut context)?;
-            let pending = self.saver.inherited_extras().pending;
+            let Extras { pending, finished, .. } = self.saver.inherited_extras();
+            self.had_finished = finished;
             self.saver.endow(spout.as_mut())?;
             self.source.lock().restore_pending(&pending)?;
             let rate = match context.rate {
@@ -131,10 +140,7 @@ impl SpoutTask {
         });
         match opened {
             Ok(instance) => self.instance = Some(instance),
-            Err(error) => {
-                self.life.record("open", &error);
-                self.life.plan_rebuild(self.emitted);
-            }
+            Err(error) => self.life.note_false_start("open", &error, self.emitted),
         }
     }
 
@@ -227,6 +233,7 @@ impl SpoutTask {
 
     /// Commits, cuts and saves for a spout that rewinds. Its source does that for any other.
     fn checkpoint(&mut self) -> Result {
+        let finished = !self.has_news() || self.exhausted && self.last_checkpoint.is_some();
         let Some(Instance { spout, .. }) =
             self.instance.as_mut().filter(|_| self.life.context.component().traits.rewinds)
         else {
@@ -236,11 +243,11 @@ impl SpoutTask {
         self.saver.commit(spout.as_mut(), completed)?;
         if cut.checkpoint > self.saver.passed {
             let (mut source, since) = (self.source.lock(), self.life.control.now());
-            let extras = Extras { pending: source.prepare_barrier(), ..Extras::default() };
+            let extras = Extras { pending: source.prepare_barrier(), finished, ..Extras::default() };
             self.saver.cut(spout.as_mut(), cut, extras, self.closed, since)?;
             source.pass_barrier(cut.checkpoint);
         }
-        while self.saver.save_more(spout.as_mut())? {}
+        while self.saver.save_more(spout.as_mut(), true)? {}
         Ok(())
     }
 
@@ -257,7 +264,8 @@ impl SpoutTask {
         }
         source.flush();
         source.stop_watermarks();
-        self.life.announce(Marker::End { epoch, complete: self.exhausted }, &mut source.outbox);
+        let end = Marker::End { epoch, complete: self.exhausted, has_news: self.has_news() };
+        self.life.announce(end, &mut source.outbox);
         let last_checkpoint =
             *self.last_checkpoint.get_or_insert_with(|| self.life.last_checkpoint_after(source.passed));
         let committed = source.committed.max(self.saver.committed());

@@ -34,7 +34,7 @@ pub(crate) struct LaneTimes {
     idle_after: Duration,
     /// The input's watermark; the outer `None` says that it must be worked out again.
     input: Option<Option<Watermark>>,
-    /// The furthest that it has been, short of the end of input.
+    /// The furthest that it, or a timer that has fired, has been.
     pub reached: Option<i64>,
     announcer: Announcer,
     busy_since: Option<Instant>,

@@ -77,10 +77,6 @@ impl Splits {
         self.splits[self.current].heard(time);
     }
 
-    pub fn forget_times(&mut self) {
-        self.splits.iter_mut().for_each(|split| *split = Split { state: split.state, ..Split::default() });
-    }
-
     /// Notes time in which the spout was free to emit.
     pub fn pass(&mut self, elapsed: Duration) {
         self.splits

@@ -1,5 +1,6 @@
 //! Keys: which task owns one, and the forms in which state looks one up.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_nano_inline};
@@ -131,7 +132,7 @@ fn padded(bytes: &[u8]) -> u128 {
 }
 
 /// The values of a key. It can be emitted, and used to look up state.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct OwnedKey {
     short: [u8; 16],
     long: Option<Box<[u8]>>,
@@ -154,6 +155,20 @@ impl OwnedKey {
     pub(crate) fn key(&self) -> Key<'_> {
         let bits = u128::from_le_bytes(self.short);
         Key { short: (bits as u64, (bits >> 64) as u64), long: self.long.as_deref() }
+    }
+}
+
+impl Ord for OwnedKey {
+    /// The order of their bytes, without a call to compare memory.
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from_be_bytes(self.short).cmp(&u128::from_be_bytes(other.short)).then_with(|| self.long.cmp(&other.long))
+    }
+}
+
+impl PartialOrd for OwnedKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -86,7 +86,8 @@ impl Spout for FedSpout {
         Ok(())
     }
 
-    fn fail(&mut self, number: u64, _: &mut SpoutOutput<'_>) -> Result {
+    fn fail(&mut self, number: u64, out: &mut SpoutOutput<'_>) -> Result {
+        out.give_up(number);
         self.0.lock().failed.push(number);
         Ok(())
     }

@@ -175,3 +175,121 @@ fn what_a_spout_emits_again_after_a_roll_back_is_not_late() {
     let windows: BTreeSet<(u64, u64, u64)> = windows.take().unwrap().into_iter().collect();
     assert_eq!(windows, (0..20).map(|n| (n * 10, n * 10 + 10, 10)).collect());
 }
+
+/// Emits a time every 10 ms, and a failed one again `delay` calls later, or never.
+struct SlowResender {
+    next: u64,
+    delay: Option<u64>,
+    failed: Option<(u64, u64)>,
+}
+
+impl Spout for SlowResender {
+    fn next(&mut self, out: &mut SpoutOutput<'_>) -> Result<Next> {
+        if let Some((time, _)) = self.failed.take_if(|(_, due)| *due == self.next) {
+            out.emit_with_id(time, [time]);
+        }
+        out.emit_with_id(self.next, [self.next]);
+        self.next += 1;
+        Ok(Next::Sleep(millis(10)))
+    }
+
+    fn fail(&mut self, time: u64, _: &mut SpoutOutput<'_>) -> Result {
+        self.failed = self.delay.map(|delay| (time, self.next + delay));
+        Ok(())
+    }
+
+    fn may_block(&self) -> bool {
+        false
+    }
+}
+
+#[test]
+fn a_failed_id_holds_the_watermark_until_it_comes_again_or_the_time_out() {
+    for (delay, first_count, seconds) in [(Some(200), 10, 3), (None, 9, 6)] {
+        let (mut topology, failures) = (Topology::new("test"), Journal::new());
+        topology.set("topology.message.timeout.secs", 5);
+        topology.spout("rows", move || SlowResender { next: 0, delay, failed: None }).emits(["at"]);
+        let relay = topology.bolt_fn("relay", move |input, out| {
+            if input.int("at")? == 3 && failures.read().is_empty() {
+                failures.note(());
+                return Err(Error::reject("not yet"));
+            }
+            out.emit(input);
+            Ok(())
+        });
+        relay.emits(["at"]).shuffle_grouping("rows");
+        topology.builtin_bolt("tens", "window", json!({ "time": "at", "length": "10ms" })).shuffle_grouping("relay");
+        let windows = topology.collect("tens");
+        let mut test = TopologyTest::new(topology).unwrap();
+        test.advance(SECOND);
+        assert_eq!(windows.count(), 0);
+        test.advance(seconds * SECOND);
+        assert_eq!((&windows.take_json()[0], test.figures("tens").counts.late), (&json!([0, 10, first_count]), 0));
+    }
+}
+
+/// Fails to start this many times.
+struct Reluctant(Journal<()>, usize, fn(&'static str) -> Error);
+
+impl Bolt for Reluctant {
+    fn prepare(&mut self, _: &mut Context) -> Result {
+        self.0.note(());
+        if self.0.count(()) <= self.1 { Err(self.2("no database")) } else { Ok(()) }
+    }
+
+    fn execute(&mut self, _: &Tuple<'_>, _: &mut Output) -> Result {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_task_that_never_starts_ends_in_failure_unless_it_waits_for_a_service() {
+    let run = |failures, error: fn(&'static str) -> Error| {
+        let (mut topology, starts) = (Topology::new("test"), Journal::new());
+        topology.spout_iter("rows", [[1]]).emits(["n"]);
+        let sink = topology.bolt("sink", move || Reluctant(starts.clone(), failures, error));
+        sink.stateless().idempotent().shuffle_grouping("rows");
+        let mut test = TopologyTest::new(topology).unwrap();
+        test.advance(300 * SECOND);
+        test.failure().ok_or(test.has_ended())
+    };
+    assert_eq!((run(9, Error::new), run(30, Error::unavailable)), (Err(true), Err(true)));
+    assert_mentions(&[run(10, Error::new).unwrap()], &["`sink`", "prepare", "no database", "10 times"]);
+}
+
+/// Its commits fail once the journal has an entry.
+struct Unwilling(Journal<()>);
+
+impl Bolt for Unwilling {
+    fn state(&mut self, states: &mut States<'_>) {
+        states.two_phase(self);
+    }
+
+    fn execute(&mut self, _: &Tuple<'_>, _: &mut Output) -> Result {
+        Ok(())
+    }
+}
+
+impl gale::TwoPhaseSink for Unwilling {
+    type Staged = u64;
+
+    fn stage(&mut self, checkpoint: u64) -> Result<Option<u64>> {
+        Ok(Some(checkpoint))
+    }
+
+    fn commit(&mut self, _: u64) -> Result {
+        if self.0.read().is_empty() { Ok(()) } else { Err(Error::new("no permission")) }
+    }
+}
+
+#[test]
+fn a_commit_that_always_fails_ends_in_failure() {
+    let (mut topology, is_broken) = (Topology::new("test"), Journal::new());
+    topology.spout_iter("rows", (0u64..).map(|n| [n])).emits(["n"]).rate(10.0);
+    topology.bolt("sink", from(&is_broken, Unwilling)).shuffle_grouping("rows");
+    let mut test = TopologyTest::new(topology).unwrap();
+    test.advance(2 * SECOND);
+    is_broken.note(());
+    test.advance(30 * SECOND);
+    assert_mentions(&[test.failure().unwrap()], &["`sink`", "restore", "no permission"]);
+}

@@ -1,12 +1,14 @@
 //! A loop cannot deadlock, and finite input through one ends.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use gale::{LocalCluster, Topology};
+use gale::testing::TopologyTest;
+use gale::{LocalCluster, Topology, json};
 
-use crate::{PATIENCE, wait_for};
+use crate::{Journal, PATIENCE, SECOND, wait_for};
 
 /// Each seed goes round `grow` and `back` for `laps` laps, becoming `copies` tuples on each, and ends in `sink`.
 /// `back` waits for as long as it is `stalled`.
@@ -91,4 +93,36 @@ fn a_loop_that_outgrows_its_budget_is_named_and_its_record_is_given_up() {
 
     let error = letters.take_json()[0][2].to_string();
     assert!(error.contains("loop") && error.contains("`double`"), "{error}");
+}
+
+#[test]
+fn a_result_on_its_way_round_a_loop_survives_a_roll_back() {
+    let (mut topology, broke) = (Topology::new("loop"), Journal::new());
+    topology.spout_iter("rows", (0..300).map(|n| [n])).emits(["n"]).rate(100.0);
+    // Its changes leave just ahead of a barrier, which then overtakes them in the loop.
+    topology.builtin_bolt("count", "count", json!({ "by": "n" })).shuffle_grouping("rows");
+    let circle = topology.bolt_fn("circle", |input, out| {
+        match input.parse::<(u64, u64)>()? {
+            (n, 200) => out.emit_on("done", [n]),
+            (n, laps) => out.emit((n, laps + 1)),
+        }
+        Ok(())
+    });
+    let circle = circle.emits(["n", "laps"]).emits_on("done", ["n"]);
+    circle.parallelism(2).shuffle_grouping("count").shuffle_grouping("circle");
+    let arrived = Journal::new();
+    let (journal, breaks) = (arrived.clone(), broke.clone());
+    let sink = topology.bolt_fn("sink", move |input, _| {
+        if breaks.read().is_empty() {
+            breaks.note(());
+            return Err(gale::Error::new("the first result fails, long after its checkpoint began"));
+        }
+        journal.note(input.int("n")?);
+        Ok(())
+    });
+    sink.shuffle_grouping(("circle", "done"));
+    let mut test = TopologyTest::new(topology).unwrap();
+    test.advance(10 * SECOND);
+    assert!(test.has_ended(), "{:?}", test.failure());
+    assert_eq!(arrived.read().into_iter().collect::<BTreeSet<_>>(), (0..300).collect());
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use gale_tests::{Cluster, Counts, Topology, assert_counts, assert_same_counts, count_words, prose, read_rows};
 use serde_json::{Value, json};
 
-use super::killer::{SECONDS, run, seeds};
+use super::killer::{Killer, SECONDS};
 use super::{assert_every_update_once, assert_nothing_staged, updates};
 use crate::cluster;
 
@@ -34,12 +34,13 @@ fn word_count(cluster: &Cluster, name: &str, passes: u64, emits: &[&str], random
 fn word_count_is_exact_whenever_workers_are_killed() {
     let (cluster, text) = (cluster(3), prose(LINES));
     cluster.write("book.txt", &text);
-    for seed in seeds() {
+    let mut killer = Killer::new();
+    while let Some(seed) = killer.next_seed() {
         let (name, mut random) = (format!("words-{seed}"), Rng::with_seed(seed));
         let (output, passes) = (cluster.path(&name), random.u64(1..=2));
         let topology = word_count(&cluster, &name, passes, &["each", "changes", "final"], &mut random);
 
-        assert_eq!(run(&cluster, &name, topology, &output, &mut random).0["guarantee"], "exactly-once");
+        assert_eq!(killer.run(&cluster, &name, topology, &mut random).0["guarantee"], "exactly-once");
 
         let expected = count_words(&text, passes);
         assert_counts(&output.join("final"), &expected);
@@ -57,12 +58,13 @@ fn word_count_is_exact_whenever_workers_are_killed() {
 fn at_least_once_loses_no_update_from_a_spout_that_rewinds() {
     let (cluster, text) = (cluster(3), prose(LINES));
     cluster.write("book.txt", &text);
-    for seed in seeds() {
+    let mut killer = Killer::new();
+    while let Some(seed) = killer.next_seed() {
         let (name, mut random) = (format!("acked-{seed}"), Rng::with_seed(seed));
         let output = cluster.path(&name);
         let topology = word_count(&cluster, &name, 1, &["each", "final"], &mut random);
 
-        run(&cluster, &name, topology.config("topology.guarantee", "at-least-once"), &output, &mut random);
+        killer.run(&cluster, &name, topology.config("topology.guarantee", "at-least-once"), &mut random);
 
         let expected = count_words(&text, 1);
         for emit in ["each", "final"] {
@@ -105,7 +107,8 @@ fn write_events(cluster: &Cluster, folder: &str, random: &mut Rng) -> BTreeMap<(
 #[test]
 fn sliding_windows_are_exact_whenever_workers_are_killed() {
     let cluster = cluster(3);
-    for seed in seeds() {
+    let mut killer = Killer::new();
+    while let Some(seed) = killer.next_seed() {
         let (name, input, mut random) = (format!("windows-{seed}"), format!("events-{seed}"), Rng::with_seed(seed));
         let (output, mut expected) = (cluster.path(&name), write_events(&cluster, &input, &mut random));
         let events = json!({
@@ -124,7 +127,7 @@ fn sliding_windows_are_exact_whenever_workers_are_killed() {
             .shuffle("window", "out")
             .parallelism(&["events", "window", "out"].map(|id| (id, random.u32(1..4))));
 
-        assert_eq!(run(&cluster, &name, topology, &output, &mut random).0["guarantee"], "exactly-once");
+        assert_eq!(killer.run(&cluster, &name, topology, &mut random).0["guarantee"], "exactly-once");
 
         for row in read_rows(&output) {
             let (user, start) = (row["user"].as_str().unwrap(), row["window_start"].as_i64().unwrap());

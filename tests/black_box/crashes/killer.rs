@@ -1,22 +1,77 @@
-//! Runs a topology to its end while killing its workers at seeded moments.
+//! Runs topologies to their end while killing their workers at seeded moments.
 
-use std::path::Path;
+use std::ops::Range;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use gale_tests::{Cluster, Status, Topology, files_under};
+use gale_tests::{Cluster, Status, Topology};
+use serde_json::json;
 
 use super::INTERVAL;
+use super::steps::{LOG_LEVELS, STEPS, Steps};
 
 /// How long a run's input should last.
 pub const SECONDS: f64 = 1.5;
+/// A step takes about a millisecond, so a kill that is aimed at one may miss it.
+const MOST_EXTRA_SEEDS: u64 = 50;
 
-/// `CRASH_SEEDS` is a number of seeds, or a range such as `17..18`.
-pub fn seeds() -> impl Iterator<Item = u64> {
-    let given = std::env::var("CRASH_SEEDS").unwrap_or_else(|_| "3".to_owned());
-    let (first, end) = given.split_once("..").unwrap_or(("0", &given));
-    (first.parse().unwrap()..end.parse().unwrap()).inspect(|seed| eprintln!("seed {seed}"))
+pub struct Killer {
+    seeds: Range<u64>,
+    kills: usize,
+    /// How many workers have died in each of the [`STEPS`].
+    hits: [usize; 3],
+}
+
+impl Killer {
+    /// `CRASH_SEEDS` is a number of seeds, or a range such as `17..18`.
+    pub fn new() -> Self {
+        let given = std::env::var("CRASH_SEEDS").unwrap_or_else(|_| "2".to_owned());
+        let (first, end) = given.split_once("..").unwrap_or(("0", &given));
+        Self { seeds: first.parse().unwrap()..end.parse().unwrap(), kills: 0, hits: [0; 3] }
+    }
+
+    /// The seeds that were asked for, and then more until every step has been hit.
+    pub fn next_seed(&mut self) -> Option<u64> {
+        let (seed, hits) = (self.seeds.start, STEPS.iter().zip(self.hits).collect::<Vec<_>>());
+        eprintln!("{} kills before seed {seed}, with these hits: {hits:?}", self.kills);
+        assert!(seed < self.seeds.end + MOST_EXTRA_SEEDS, "a step was never hit: {hits:?}");
+        self.seeds.start += 1;
+        (seed < self.seeds.end || self.hits.contains(&0)).then_some(seed)
+    }
+
+    /// Submits a topology, kills up to six of its workers, and returns how it FINISHED.
+    pub fn run(&mut self, cluster: &Cluster, name: &str, topology: Topology, random: &mut Rng) -> Status {
+        let topology = topology.config("topology.environment", json!({ "GALE_LOG": LOG_LEVELS }));
+        cluster.submit(topology.workers(random.u32(1..=3)).config(INTERVAL, random.u32(10..120)));
+        cluster.wait_until(name, "has its workers", Status::has_all_workers);
+        let (mut steps, mut victims) = (Steps::default(), Vec::new());
+        steps.find_logs(cluster, name);
+        // Only a kill after a checkpoint leads to a restore.
+        let mut aims = vec![None, Some("checkpoint"), Some("commit")];
+        random.shuffle(&mut aims);
+        aims.insert(aims.iter().position(|aim| *aim == Some("commit")).unwrap() + 1, Some("restore"));
+        aims.extend(vec![None; random.usize(..3)]);
+        for aim in aims {
+            let victim = match aim {
+                Some(step) => watch(|| steps.inside(step).into_iter().find(|pid| !victims.contains(pid))),
+                None => {
+                    sleep(Duration::from_millis(random.u64(..400)));
+                    let running = workers(cluster);
+                    running.get(random.usize(..6) % running.len().max(1)).copied()
+                }
+            };
+            victim.into_iter().for_each(|victim| cluster.kill_if_running(victim));
+            victims.extend(victim);
+        }
+        let finished = cluster.wait_for_state(name, "FINISHED");
+        self.kills += victims.len();
+        for (step, hits) in STEPS.iter().zip(&mut self.hits) {
+            *hits += steps.inside(step).iter().filter(|pid| victims.contains(pid)).count();
+        }
+        cluster.gale(&format!("kill {name}")).succeeds();
+        finished
+    }
 }
 
 fn workers(cluster: &Cluster) -> Vec<u32> {
@@ -24,35 +79,14 @@ fn workers(cluster: &Cluster) -> Vec<u32> {
     cluster.processes().into_iter().filter(|pid| !nodes.contains(pid)).collect()
 }
 
-/// Watches for something to change, more closely than `wait_for` does. Near the end it may never do so.
-fn await_change<T: PartialEq>(mut look: impl FnMut() -> T) {
-    let (before, since) = (look(), Instant::now());
-    while look() == before && since.elapsed().as_secs_f64() < SECONDS {
-        sleep(Duration::from_millis(1));
-    }
-}
-
-/// Submits a topology that writes below `output`, kills up to five of its workers, and returns how it FINISHED.
-pub fn run(cluster: &Cluster, name: &str, topology: Topology, output: &Path, random: &mut Rng) -> Status {
-    cluster.submit(topology.workers(random.u32(1..=3)).config(INTERVAL, random.u32(10..120)));
-    cluster.wait_until(name, "has its workers", Status::has_all_workers);
-    let committed = || files_under(output).iter().filter(|file| file.extension().unwrap() == "jsonl").count();
-    for _ in 0..random.usize(2..=5) {
-        // With checkpoints this frequent, a pause often ends inside one. The others aim at commits and restores.
-        let (aim, choice) = (random.u8(..3), random.usize(..6));
-        match aim {
-            0 => await_change(committed),
-            1 => sleep(Duration::from_millis(random.u64(..600))),
-            _ => sleep(Duration::from_millis(random.u64(..60))),
+/// Watches for something more closely than `wait_for` does. Near the end of a run it may never come.
+fn watch<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let since = Instant::now();
+    while since.elapsed().as_secs_f64() < SECONDS {
+        match look() {
+            None => sleep(Duration::from_micros(100)),
+            found => return found,
         }
-        let running = workers(cluster);
-        let Some(&victim) = running.get(choice % running.len().max(1)) else { continue };
-        cluster.kill_if_running(victim);
-        await_change(|| workers(cluster).iter().any(|pid| !running.contains(pid)));
     }
-    let finished = cluster.wait_for_state(name, "FINISHED");
-    assert!(finished.0["attempt"].as_u64() > Some(1), "no kill had any effect: {finished:?}");
-    eprintln!("{name}: attempt {}, checkpoint {}", finished.0["attempt"], super::checkpoint(&finished));
-    cluster.gale(&format!("kill {name}")).succeeds();
-    finished
+    None
 }

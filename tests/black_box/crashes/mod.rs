@@ -2,6 +2,7 @@
 
 mod exact;
 mod killer;
+mod steps;
 mod survival;
 
 use std::collections::BTreeMap;

@@ -6,8 +6,8 @@ mod top;
 
 use std::cmp::Ordering;
 
-use gale_dataplane::{Context, Error, Field, Result, Row, Tuple, Value};
-use serde::{Deserialize, Serialize};
+use gale_dataplane::{AsValue, Context, Error, Field, Result, Row, Tuple, Value};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
 pub(super) use self::formula::{Formula, Function};
@@ -32,6 +32,45 @@ pub(super) enum Cell {
     Sum(Sum),
     Extreme(Option<Number>),
     Top(Top),
+}
+
+/// Empty, or a cell for each column. The usual few lie inside their pane, which spares a miss of the cache.
+#[derive(Clone, Default)]
+pub(super) struct Cells(SmallVec<[Cell; 2]>);
+
+impl Serialize for Cells {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_slice().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Cells {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(|cells| Self(cells.into()))
+    }
+}
+
+/// One column's result.
+enum Figure {
+    Plain(Value<'static>),
+    List(Kept),
+}
+
+impl AsValue for Figure {
+    fn as_value(&self) -> Value<'_> {
+        match self {
+            Self::Plain(value) => *value,
+            Self::List(list) => list.as_value(),
+        }
+    }
+}
+
+struct Figures(SmallVec<[Figure; 4]>);
+
+impl Row for Figures {
+    fn fields(&self) -> impl Iterator<Item = Value<'_>> {
+        self.0.iter().map(Figure::as_value)
+    }
 }
 
 impl Aggregates {
@@ -92,22 +131,21 @@ impl Column {
         if let Function::Top(length) = self.formula.function { length } else { 1 }
     }
 
-    fn result(&self, cell: &Cell) -> Result<Kept> {
+    fn result(&self, cell: &Cell) -> Result<Figure> {
         let number = match cell {
-            Cell::Count(count) => return Kept::new(count),
-            Cell::Top(top) => return top.result(&self.formula.fields),
+            Cell::Count(count) => return Ok(Figure::Plain((*count).into())),
+            Cell::Top(top) => return top.result(&self.formula.fields).map(Figure::List),
             Cell::Sum(sum) if self.formula.function == Function::Mean => sum.mean(),
             Cell::Sum(sum) => sum.total(),
             Cell::Extreme(extreme) => *extreme,
         };
         let overflow = || Error::fatal(format!("`{}`, the {}, does not fit in 64 bits", self.name, self.formula));
-        Kept::new(&number.map_or(Some(Value::Null), Number::value).ok_or_else(overflow)?)
+        number.map_or(Some(Value::Null), Number::value).map(Figure::Plain).ok_or_else(overflow)
     }
 }
 
 impl Aggregate for Aggregates {
-    /// Empty, or a cell for each column.
-    type Partial = Vec<Cell>;
+    type Partial = Cells;
 
     fn fields(&self) -> Vec<String> {
         self.0.iter().map(|column| column.name.clone()).collect()
@@ -125,7 +163,7 @@ impl Aggregate for Aggregates {
     }
 
     #[inline]
-    fn add(&self, cells: &mut Vec<Cell>, input: &Tuple<'_>) -> Result {
+    fn add(&self, Cells(cells): &mut Cells, input: &Tuple<'_>) -> Result {
         // All are read first, so that a rejected tuple counts nowhere.
         let mut numbers = SmallVec::<[Option<Number>; 16]>::new();
         for column in &self.0 {
@@ -140,14 +178,14 @@ impl Aggregate for Aggregates {
         Ok(())
     }
 
-    fn merge(&self, cells: &mut Vec<Cell>, others: &Vec<Cell>) {
+    fn merge(&self, Cells(cells): &mut Cells, Cells(others): &Cells) {
         if cells.is_empty() {
             return cells.clone_from(others);
         }
         self.0.iter().zip(cells).zip(others).for_each(|((column, cell), other)| column.merge(cell, other));
     }
 
-    fn result(&self, cells: &Vec<Cell>) -> Result<impl Row> {
-        self.0.iter().zip(cells).map(|(column, cell)| column.result(cell)).collect::<Result<Vec<_>>>()
+    fn result(&self, Cells(cells): &Cells) -> Result<impl Row> {
+        self.0.iter().zip(cells).map(|(column, cell)| column.result(cell)).collect::<Result<_>>().map(Figures)
     }
 }

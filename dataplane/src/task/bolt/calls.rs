@@ -36,10 +36,7 @@ impl BoltTask {
                 self.tick = period.and_then(|period| Some((period, self.life.control.now().checked_add(period)?)));
                 self.adopt(bolt);
             }
-            Err(error) => {
-                self.life.record("prepare", &error);
-                self.life.plan_rebuild(self.out.acked());
-            }
+            Err(error) => self.life.note_false_start("prepare", &error, self.out.acked()),
         }
     }
 
@@ -54,8 +51,7 @@ impl BoltTask {
                 (self.bolt, self.drained_at) = (Some(bolt), None);
             }
             Err(error) => {
-                self.life.record("its restore", &error);
-                self.life.plan_rebuild(self.out.acked());
+                self.life.note_false_start("its restore", &error, self.out.acked());
                 drop_guarded(bolt);
             }
         }

@@ -25,7 +25,8 @@ impl BoltTask {
         if cuts {
             self.cut();
         }
-        self.with_saver("a checkpoint", Saver::save_more).unwrap_or(false) || cuts
+        let is_whole = !self.inbox.awaits_loop(self.saver.passed);
+        self.with_saver("a checkpoint", |saver, bolt| saver.save_more(bolt, is_whole)).unwrap_or(false) || cuts
     }
 
     fn with_saver<T>(
@@ -56,6 +57,7 @@ impl BoltTask {
         if self.with_saver("a checkpoint", |saver, bolt| saver.cut(bolt, cut, extras, closed, since)).is_some() {
             self.out.outbox.mark(Marker::Barrier { checkpoint: cut.checkpoint });
             self.inbox.resume();
+            self.save_looping_results();
         }
     }
 
@@ -94,6 +96,7 @@ impl BoltTask {
             }
             // Errors are fatal here: a new instance would not have the results that this one failed to deliver.
             if complete && !self.finished {
+                self.has_news = true;
                 self.finished = self.call("finish", |bolt, out| {
                     with_emit_fault(catch_panic(|| bolt.finish(out)), out).map_err(Error::fatal)
                 });
@@ -108,7 +111,8 @@ impl BoltTask {
             }
             self.stage = Stage::Ended(self.life.last_checkpoint_after(self.saver.passed));
         }
-        let mut advanced = self.life.announce(Marker::End { epoch, complete }, &mut self.out.outbox);
+        let mut advanced =
+            self.life.announce(Marker::End { epoch, complete, has_news: self.has_news }, &mut self.out.outbox);
         if matches!(self.stage, Stage::Ended(checkpoint) if checkpoint <= self.saver.committed()) {
             advanced = self.call("cleanup", |bolt, _| catch_panic(|| bolt.cleanup()).map_err(Error::fatal));
             self.stage = Stage::Closed;

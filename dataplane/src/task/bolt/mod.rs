@@ -53,6 +53,8 @@ pub(crate) struct BoltTask {
     stage: Stage,
     /// Whether `finish` has been called since the last input.
     finished: bool,
+    /// Whether `finish` has been called in this attempt.
+    has_news: bool,
     inbox: Inbox,
     cursor: Option<Cursor>,
     progress: Progress,
@@ -87,6 +89,7 @@ impl BoltTask {
             is_awaited: true,
             stage: Stage::Running,
             finished: false,
+            has_news: false,
             inbox,
             cursor: None,
             out,
@@ -115,10 +118,15 @@ impl BoltTask {
             && let Some((lane, message)) = self.inbox.take()
         {
             match message {
-                Message::Batch(batch) => self.cursor = Some(Cursor::new(lane, batch, self.out.now)),
+                Message::Batch(batch) => {
+                    self.cursor = Some(Cursor::new(lane, batch, self.out.now));
+                    self.save_looping_results();
+                }
                 Message::Marker(marker) => {
-                    if let Marker::Barrier { checkpoint } = marker {
-                        self.life.control.begin_checkpoint(checkpoint);
+                    match marker {
+                        Marker::Barrier { checkpoint } => _ = self.life.control.begin_checkpoint(checkpoint),
+                        Marker::End { has_news: true, .. } if !self.progress.has_ended(lane) => self.finished = false,
+                        _ => (),
                     }
                     self.progress.note(lane, marker);
                     self.times.iter_mut().for_each(|times| times.note(lane, marker, self.out.now));

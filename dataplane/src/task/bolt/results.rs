@@ -1,4 +1,5 @@
-//! Held tuples that no spout can replay. A checkpoint saves them, and a restore gives them to the bolt again.
+//! Tuples that no spout can replay, and that a barrier leaves behind: those that a bolt holds, and those on their
+//! way round a loop. A checkpoint saves them, and a restore gives them to the bolt again.
 
 use super::BoltTask;
 use crate::ack::Root;
@@ -15,6 +16,25 @@ impl BoltTask {
             write_pending(&mut saved, &tuple.input().component, &tuple.input().stream, None, tuple.bytes());
         }
         saved
+    }
+
+    /// Adds the batch in hand to the checkpoint, if the barrier overtook it on a back edge.
+    pub(super) fn save_looping_results(&mut self) {
+        let Some(Cursor { lane, batch, .. }) = &self.cursor else { return };
+        let (lane, mut at) = (&self.inbox.lanes[*lane], 0);
+        let is_overtaken = lane.loops_across(self.saver.passed);
+        let Some(saved) = self.saver.pending().filter(|_| is_overtaken) else { return };
+        while let Some(run) = batch::read_run(batch, at) {
+            let input = lane.inputs.get(run.stream).and_then(Option::as_deref);
+            let input = input.filter(|_| run.roots().any(|root| root == Root::FINAL));
+            at = run.body;
+            while let Some((start, length)) = batch::read_tuple(batch, at) {
+                at = start + length;
+                if let Some(input) = input {
+                    write_pending(saved, &input.component, &input.stream, None, &batch[start..at]);
+                }
+            }
+        }
     }
 
     pub(super) fn restore_results(&mut self, saved: &[u8]) -> Result {

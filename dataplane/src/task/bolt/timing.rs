@@ -71,18 +71,20 @@ impl BoltTask {
         if !self.out.outbox.is_blocked() {
             *worked = true;
             self.life.control.note_changes();
+            let mut latest = None;
             self.call("alarm", |bolt, out| {
                 for _ in 0..ALARMS_IN_A_STEP {
-                    match next_alarm(bolt, out.wall_clock, out.watermark)? {
-                        Some(alarm) => bolt.alarm(&alarm, out)?,
-                        None => break,
-                    }
+                    let Some(alarm) = next_alarm(bolt, out.wall_clock, out.watermark)? else { break };
+                    latest = latest.max(Some(alarm.at).filter(|_| alarm.domain == TimeDomain::Event));
+                    bolt.alarm(&alarm, out)?;
                     if out.outbox.alert {
                         break;
                     }
                 }
                 Ok(())
             });
+            // The end of input fires timers ahead of any watermark. If more input follows, what they closed stays so.
+            self.times.iter_mut().for_each(|times| times.reached = times.reached.max(latest));
         }
         self.tend_state()
     }

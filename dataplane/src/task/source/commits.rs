@@ -69,13 +69,9 @@ impl Source {
         let old = next;
         (self.trees, self.replays, self.kept_bytes, self.outcomes) =
             (old.trees, old.replays, old.kept_bytes, old.outcomes);
-        (self.listening, self.splits, self.wave.number) = (old.listening, old.splits, old.wave.number);
+        (self.listening, self.splits, self.wave) = (old.listening, old.splits, old.wave.restarted());
         self.started = old.started;
         self.read_clock();
-        // What the spout itself emits again would be late for the watermark that it had reached.
-        if lost.iter().any(|slot| !self.trees.payload(*slot).kept) {
-            self.splits.forget_times();
-        }
         lost.into_iter().for_each(|slot| self.fail(slot, None));
     }
 

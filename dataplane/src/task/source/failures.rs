@@ -18,9 +18,10 @@ impl Source {
         self.counts.failed += 1;
         let pending = self.trees.payload(slot);
         if !pending.kept {
-            pending.id.into_iter().for_each(|id| self.context.monitor.calls.fail(id, cause));
-            self.wave.settle(pending.wave);
-            self.outcomes.extend(pending.id.map(Outcome::Failed));
+            let Pending { id, wave, .. } = *pending;
+            id.into_iter().for_each(|id| self.context.monitor.calls.fail(id, cause));
+            self.await_resend(id.filter(|_| self.context.component().function().is_none()), wave);
+            self.outcomes.extend(id.map(Outcome::Failed));
             return self.release(slot);
         }
         pending.failures = pending.failures.saturating_add(cause.is_some().into());

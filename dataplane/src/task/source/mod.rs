@@ -264,7 +264,7 @@ impl Source {
         let Some(slot) = self.trees.claim() else { return self.overflow() };
         let pending = self.trees.payload(slot);
         (pending.id, pending.stream, pending.task, pending.failures) = (id, stream, address.task, 0);
-        pending.wave = self.wave.number;
+        pending.wave = self.wave.of(id);
         pending.kept = id.is_none() || self.rules.rewinds || self.rules.dead_letters.is_some();
         if pending.kept {
             values.iter().for_each(|value| write_value(&mut pending.values, *value));
