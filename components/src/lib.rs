@@ -1,19 +1,23 @@
 //! The built-in spouts and bolts, written on the same API that authors get.
 
+pub mod bad_records;
 pub mod builtin;
 mod clock;
 mod count;
 mod dedupe;
 mod drpc;
+pub mod expression;
 mod file;
 mod generator;
 mod join;
 mod json_lines;
 mod kept;
 mod print;
+pub mod records;
 mod shell;
 mod span;
 mod split;
+mod transform;
 mod window;
 
 use gale_dataplane::{Bolt, Error, Factory, Result, Spout};
@@ -27,6 +31,10 @@ pub use crate::window::{Aggregate, Window};
 const BUILT_INS: &[Entry] = &[
     entry::<file::SpoutOptions>(),
     entry::<generator::Options>(),
+    entry::<transform::parse::Options>(),
+    entry::<transform::filter::Options>(),
+    entry::<transform::map::Options>(),
+    entry::<transform::route::Options>(),
     entry::<split::Options>(),
     entry::<count::Options>(),
     entry::<window::Options>(),
@@ -93,4 +101,10 @@ impl Factory for Builtins {
             Instance::Spout(_) => Err(Error::fatal(format!("`{}` is not a bolt", component.id))),
         }
     }
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -42,6 +42,10 @@ pub struct Description {
     pub named_inputs_only: bool,
     /// It also has a default stream with the fields of its input.
     pub emits_input: bool,
+    /// Those of `streams` that take their fields from its input too.
+    pub also_input_on: Vec<String>,
+    /// Fields of its output that do not come from the input's fields of the same names.
+    pub computes: Vec<String>,
     /// For a bolt that holds tuples back: the only fields of its output that can be a later bolt's event time.
     pub emits_times: Option<Vec<String>>,
     /// The options that name files.
@@ -96,6 +100,10 @@ pub struct PathUse {
 pub enum PathAccess {
     /// Reads the file, or the files that match the glob.
     Read,
+    /// Reads them as they grow, so that a copy will not do.
+    Follow,
+    /// Reads the process's standard input.
+    StandardInput,
     /// Writes files into the folder, making it if need be.
     WriteFolder,
 }

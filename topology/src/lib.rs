@@ -25,7 +25,7 @@ pub use draft::{Draft, DraftComponent, DraftEdge, Kind};
 pub use file::{check_file, flatten};
 pub use model::{
     Component, DEFAULT_STREAM, ERRORS_STREAM, Edge, Grouping, Guarantee, Options, Recovery, Role, Stream, TaskId,
-    Topology, Traits,
+    Topology, Traits, errors_stream,
 };
 pub use placement::{Executor, Placement, WorkerSlot};
 pub use problems::{Problem, Problems, unknown};

@@ -11,8 +11,14 @@ use crate::{Config, Executor, PathUse, Settings};
 /// The stream that a component emits on unless it names another.
 pub const DEFAULT_STREAM: &str = "default";
 
-/// The dead-letter stream that every spout has, with the fields `tuple`, `stream`, `error` and `attempts`.
+/// The name of [`errors_stream`].
 pub const ERRORS_STREAM: &str = "errors";
+
+/// Where records go that cannot be parsed, or have failed too often. Every spout has it.
+pub fn errors_stream() -> Stream {
+    let fields = ["tuple", "stream", "error", "attempts", "position"].map(str::to_owned).into();
+    Stream { name: ERRORS_STREAM.to_owned(), fields }
+}
 
 /// A task's number. Tasks count from 1 through the components in the order of their ids, as in Storm.
 pub type TaskId = u32;
@@ -98,6 +104,8 @@ impl fmt::Display for Role {
 pub struct Traits {
     /// This spout can return to the position that it had at a checkpoint.
     pub rewinds: bool,
+    /// This spout sends the records that it cannot parse to its `errors` stream.
+    pub parses: bool,
     /// This bolt is stateless, or keeps only managed state, and settles each input before it is idle.
     pub restorable: bool,
     /// This bolt has managed state, or commits its output in two phases.

@@ -5,7 +5,6 @@ mod lines;
 mod matching;
 mod progress;
 mod reader;
-mod records;
 mod sink;
 mod spout;
 #[cfg(test)]

@@ -13,9 +13,9 @@ use serde::Deserialize;
 
 use super::input::{InputFile, Position, SPLITS};
 use super::reader::Reader;
-use super::records::{self, Record};
 use super::{file_error, matching_files};
 use crate::builtin::{BuiltIn, Instance, bad_option, check_rate, default_stream, names};
+use crate::records::{Decoder, Record};
 
 /// Emits the records of UTF-8 text files. Its tasks share the input, even one big file.
 #[derive(Deserialize, JsonSchema)]
@@ -76,6 +76,7 @@ impl BuiltIn for SpoutOptions {
     fn build(self) -> Instance {
         let reader = Reader::default();
         Instance::Spout(Box::new(FileSpout {
+            decoder: Decoder::new(crate::records::Format::Jsonl, &self.fields).ok(),
             options: self,
             reader,
             started: false,
@@ -88,6 +89,7 @@ impl BuiltIn for SpoutOptions {
 struct FileSpout {
     options: SpoutOptions,
     reader: Reader,
+    decoder: Option<Decoder>,
     started: bool,
     /// Whether event time matters, so that each file is one split with its own watermark.
     in_order: bool,
@@ -125,13 +127,13 @@ impl FileSpout {
                 None => return Ok(false),
             }
         };
-        let mut record = Record::new();
-        let time = records::parse(line, &self.options.fields, &mut record).map(|()| {
-            out.emit(record.as_slice());
+        let mut record = Record::default();
+        let time = self.decoder.as_mut().map_or(Ok(()), |decoder| decoder.decode_text(line, &mut record)).map(|()| {
+            out.emit(&record);
             self.time_field.and_then(|place| event_time(record[place].as_value()))
         });
         drop(record);
-        let (before, time) = (self.reader.latest, time.map_err(|fault| self.reader.refuse_line(&fault))?);
+        let (before, time) = (self.reader.latest, time.map_err(|fault| self.reader.refuse_line(&fault.0[3..]))?);
         self.reader.latest = before.max(time);
         // There is no watermark until each file has shown a time, so each first gets a turn of one record.
         if before.is_none() && time.is_some() {

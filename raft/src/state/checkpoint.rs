@@ -149,7 +149,10 @@ impl ClusterState {
     /// Keeps the state of a topology that is being removed, if anyone could miss it.
     pub(super) fn keep(&mut self, record: &TopologyRecord, at_millis: u64) {
         let Some(checkpoint) = record.checkpoint.clone().filter(|_| record.status != Status::Finished) else { return };
-        if checkpoint.facts.number == 0 || !checkpoint.facts.stateful.is_empty() {
+        let traits = || record.topology().components.iter().map(|component| component.traits);
+        // Without its spouts' positions, a sink that commits would be given everything again.
+        let would_repeat = traits().any(|traits| traits.rewinds) && traits().any(|traits| traits.stateful);
+        if checkpoint.facts.number == 0 || !checkpoint.facts.stateful.is_empty() || would_repeat {
             let until_millis = at_millis.saturating_add(KEPT_FOR.as_millis() as u64);
             // An earlier entry is still here only if this topology never got beyond its savepoint.
             let entry = self.kept.entry(record.topology().name.clone());

@@ -99,7 +99,7 @@ impl BoltBuilder<'_> {
     }
 
     /// Reads the records that a spout has given up after its [retries](crate::SpoutBuilder::max_retries). Their
-    /// fields are `tuple` (a map of the record's own), `stream`, `error` and `attempts`.
+    /// fields are `tuple` (a map of the record's own), `stream`, `error`, `attempts` and `position`.
     pub fn dead_letters_of(self, spout: &str) -> Self {
         self.shuffle_grouping((spout, ERRORS_STREAM))
     }

@@ -37,7 +37,7 @@ fn a_child_is_told_its_context_and_sees_none_of_gales_variables() {
         "stream->target->grouping": { "default": { "out": { "type": "SHUFFLE" } } },
         "source->stream->grouping": { "lines": { "default": { "type": "SHUFFLE" } } },
         "source->stream->fields": {
-            "lines": { "default": ["line"], "errors": ["tuple", "stream", "error", "attempts"] },
+            "lines": { "default": ["line"], "errors": ["tuple", "stream", "error", "attempts", "position"] },
         },
     });
     assert_eq!(told["context"], context);

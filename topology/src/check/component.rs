@@ -9,7 +9,7 @@ use super::{Describer, names};
 use crate::problems::Findings;
 use crate::{
     Component, Config, Description, DraftComponent, ERRORS_STREAM, FieldUse, InputUse, Kind, Options, Role, Stream,
-    config, config_notes, keys,
+    config, config_notes, errors_stream, keys,
 };
 
 /// A component with what the checks of its subscriptions need.
@@ -133,12 +133,6 @@ fn own_config(given: &DraftComponent, findings: &mut Findings) -> Config {
     config::keep_overridable(&mut config, &title, findings);
     findings.notes.extend(config_notes(&config).into_iter().map(|note| format!("{title}: {note}")));
     config
-}
-
-/// The stream that a spout's records go to once they have failed too often.
-pub(super) fn errors_stream() -> Stream {
-    let fields = ["tuple", "stream", "error", "attempts"].map(str::to_owned).into();
-    Stream { name: ERRORS_STREAM.to_owned(), fields }
 }
 
 fn add_errors_stream(spout: &DraftComponent, streams: &mut Vec<Stream>, limits_retries: bool, findings: &mut Findings) {

@@ -68,7 +68,7 @@ impl Times {
         let mut edges = vec![edge];
         while let Some(edge) = edges.pop() {
             let Some(sender) = parts.get(edge.from.as_str()) else { continue };
-            let holds_back = check_emitted(sender, field)?;
+            let starts_here = check_emitted(sender, field)? || sender.description.computes.contains(field);
             if sender.component.traits.event_time {
                 self.read.insert((edge.from.clone(), field.clone()));
                 continue;
@@ -80,7 +80,7 @@ impl Times {
                     let (stream, both) = (stream_title(edge), listed([&other, field]));
                     return Err(format!("{stream} has one watermark, so it cannot have the two time fields {both}"));
                 }
-                None if sender.given.role == Role::Bolt && !holds_back && inputs(topology, sender).all(has_field) => {
+                None if sender.given.role == Role::Bolt && !starts_here && inputs(topology, sender).all(has_field) => {
                     edges.extend(inputs(topology, sender));
                 }
                 None => _ = self.origins.insert(stream),

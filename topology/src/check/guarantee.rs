@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::component::errors_stream;
 use crate::keys::{ACKERS, GUARANTEE, MAX_RETRIES};
 use crate::problems::Findings;
-use crate::{Component, Draft, ERRORS_STREAM, Guarantee, Recovery, Role, Topology};
+use crate::{Component, Draft, ERRORS_STREAM, Guarantee, Recovery, Role, Topology, errors_stream};
 
 pub(super) fn decide(topology: &mut Topology, draft: &Draft, findings: &mut Findings) {
     let asked = topology.config.get(GUARANTEE).and_then(Value::as_str);
@@ -73,6 +72,7 @@ pub(super) fn note_dead_letters(topology: &Topology, findings: &mut Findings) {
         let read = topology.edges.iter().any(|edge| edge.from == spout.id && edge.stream == ERRORS_STREAM);
         let remark = match (limited, read, topology.recovery) {
             (false, false, _) | (true, true, Recovery::Replay | Recovery::Rollback) => continue,
+            (false, true, _) if spout.traits.parses => continue,
             (_, _, Recovery::None) => {
                 format!("at-most-once retries nothing, so its `{ERRORS_STREAM}` stream stays empty")
             }

@@ -1,6 +1,6 @@
 //! Gives their default stream to the bolts that emit their input's fields.
 
-use super::component::Parts;
+use super::component::{Part, Parts};
 use super::wiring::stream_title;
 use crate::problems::{Findings, listed};
 use crate::{DEFAULT_STREAM, DraftEdge, Stream};
@@ -22,12 +22,18 @@ pub(super) fn add_streams(edges: &[DraftEdge], parts: &mut Parts<'_>, findings: 
 
 /// Says whether the sender's fields were known.
 fn inherit(DraftEdge { edge, source }: &DraftEdge, parts: &mut Parts<'_>, findings: &mut Findings) -> bool {
-    let sent = parts.get(edge.from.as_str()).and_then(|from| from.stream(&edge.stream));
+    let is_known = |from: &&Part<'_>| from.described || !from.description.also_input_on.contains(&edge.stream);
+    let sent = parts.get(edge.from.as_str()).filter(is_known).and_then(|from| from.stream(&edge.stream));
     let (Some(fields), Some(heir)) = (sent.map(|sent| sent.fields.clone()), parts.get_mut(edge.to.as_str())) else {
         return false;
     };
     match heir.stream(DEFAULT_STREAM) {
-        None => heir.component.streams.insert(0, Stream { name: DEFAULT_STREAM.to_owned(), fields }),
+        None => {
+            let others = heir.component.streams.iter_mut();
+            let others = others.filter(|other| heir.description.also_input_on.contains(&other.name));
+            others.for_each(|other| other.fields.clone_from(&fields));
+            heir.component.streams.insert(0, Stream { name: DEFAULT_STREAM.to_owned(), fields });
+        }
         Some(own) if own.fields == fields => {}
         Some(own) => {
             let (title, stream) = (heir.given.title(), stream_title(edge));

@@ -9,8 +9,14 @@ use crate::catalogue::emitting;
 use crate::drafts::{checked, draft};
 
 const GUARANTEE: &str = "topology.guarantee";
-const EXACT: Traits =
-    Traits { rewinds: true, restorable: true, stateful: false, repeats_output: false, event_time: false };
+const EXACT: Traits = Traits {
+    rewinds: true,
+    parses: false,
+    restorable: true,
+    stateful: false,
+    repeats_output: false,
+    event_time: false,
+};
 
 fn chain(spout: Traits, bolt: Traits, bolt_reads: &[&str]) -> Draft {
     let with = |traits| Description { traits, ..emitting(&["n"]) };

@@ -34,7 +34,7 @@ impl Source {
             let fields: BTreeMap<_, _> = stream.fields.iter().zip(Values::of_sound(&pending.values)).collect();
             if let Ok(tuple) = Packed::nested_at_most(MAX_DEPTH + 1, &fields) {
                 let mut letter = Vec::new();
-                (tuple.as_value(), &stream.name, cause, pending.failures)
+                (tuple.as_value(), &stream.name, cause, pending.failures, ())
                     .with_values(|values| values.iter().for_each(|value| write_value(&mut letter, *value)));
                 self.kept_bytes = self.kept_bytes - pending.values.len() + letter.len();
                 (pending.values, pending.stream, pending.task, pending.failures) = (letter, errors, None, 0);

@@ -44,11 +44,8 @@ pub async fn bundle(topology: &mut Topology, sent: TempDir, url: &str) -> Result
     for component in &mut topology.components {
         let relative = paths(component).filter(|(_, path)| Path::new(path).is_relative());
         for (usage, path) in relative.map(|(usage, path)| (usage.clone(), path.to_owned())).collect::<Vec<_>>() {
-            if usage.access == PathAccess::WriteFolder {
-                return Err(Invalid(format!(
-                    "{} writes to the relative path {path}, which would vanish with the topology; use an absolute path",
-                    component.id
-                )));
+            if usage.access != PathAccess::Read {
+                return Err(Invalid(format!("{} {}", component.id, cannot_travel(usage.access, &path))));
             }
             component.options.insert(usage.option, bundled_path(&path).into());
             inputs.push((component.id.clone(), path));
@@ -62,6 +59,16 @@ pub async fn bundle(topology: &mut Topology, sent: TempDir, url: &str) -> Result
              {} and run: curl -H \"Authorization: Bearer $(gale token)\" -F topology=@FILE -F resources=@resources.tar.gz {url}",
             bundled_path(&path)
         ))),
+    }
+}
+
+fn cannot_travel(access: PathAccess, path: &str) -> String {
+    match access {
+        PathAccess::StandardInput => "reads standard input, which only `gale local` has".to_owned(),
+        PathAccess::Follow => {
+            format!("follows the relative path {path}, whose copy on the nodes would never grow; use an absolute path")
+        }
+        _ => format!("writes to the relative path {path}, which would vanish with the topology; use an absolute path"),
     }
 }
 
@@ -82,8 +89,8 @@ pub async fn sites(
         let mut reason = None;
         for (usage, path) in absolute(component) {
             let (verb, finding) = match usage.access {
-                PathAccess::Read => ("read", compare_input(node, &witnesses, path).await),
                 PathAccess::WriteFolder => ("write to", compare_folder(node, &witnesses, path, request).await),
+                access => ("read", compare_input(node, &witnesses, path, access == PathAccess::Read).await),
             };
             let refuse = |cause| Invalid(format!("{}: no node can {verb} {path} ({cause})", component.id));
             let finding = finding.map_err(refuse)?;
@@ -114,7 +121,12 @@ async fn ask_all(node: &Arc<Node>, witnesses: &[Witness], request: Request) -> V
     join_all(witnesses.iter().map(|witness| peer::ask(node, &witness.address, request.clone(), LOOK_LIMIT))).await
 }
 
-async fn compare_input(node: &Arc<Node>, witnesses: &[Witness], pattern: &str) -> Result<Finding, String> {
+async fn compare_input(
+    node: &Arc<Node>,
+    witnesses: &[Witness],
+    pattern: &str,
+    copies_will_do: bool,
+) -> Result<Finding, String> {
     let look = async |deep| -> Vec<Result<Fingerprint, String>> {
         let replies = ask_all(node, witnesses, Request::Inspect { pattern: pattern.to_owned(), deep }).await;
         let fingerprint = |reply| match reply {
@@ -131,7 +143,8 @@ async fn compare_input(node: &Arc<Node>, witnesses: &[Witness], pattern: &str) -
     let Some(first) = prints.iter().flatten().next() else {
         return Err(causes(witnesses.iter().zip(prints.into_iter().filter_map(Result::err))));
     };
-    let may_be_copies = first.bytes <= MAX_COMPARED_BYTES
+    let may_be_copies = copies_will_do
+        && first.bytes <= MAX_COMPARED_BYTES
         && prints.iter().all(|print| print.as_ref().is_ok_and(|print| print.listing == first.listing));
     let is_shared = agree(&prints) || may_be_copies && agree(&look(true).await);
     let nodes =

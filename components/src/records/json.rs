@@ -1,42 +1,23 @@
-//! Reads chosen fields from a line of JSON, borrowing what it can from the line.
+//! Reads chosen fields from a JSON object, borrowing what it can from the text.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use gale_dataplane::{AsValue, Packed, Value};
+use gale_dataplane::{Packed, Value};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_transcode::Transcoder;
-use smallvec::SmallVec;
 
-/// One value for each wanted field.
-pub(super) type Record<'a> = SmallVec<[Cell<'a>; 8]>;
+use super::{Cell, Malformed, Record};
 
-pub(super) enum Cell<'a> {
-    Plain(Value<'a>),
-    Unescaped(String),
-    Nested(Packed),
-}
-
-impl AsValue for Cell<'_> {
-    #[inline]
-    fn as_value(&self) -> Value<'_> {
-        match self {
-            Self::Plain(value) => *value,
-            Self::Unescaped(text) => Value::Text(text),
-            Self::Nested(packed) => packed.as_value(),
-        }
-    }
-}
-
-/// Fills an empty record. The error completes the phrase "line N ...".
-pub(super) fn parse<'a>(line: &'a str, fields: &[String], record: &mut Record<'a>) -> Result<(), String> {
-    record.resize_with(fields.len(), || Cell::Plain(Value::Null));
-    let mut json = serde_json::Deserializer::from_str(line);
+/// Fills an empty record with one value for each field. A key that is missing gives null.
+pub(super) fn parse<'a>(text: &'a str, fields: &[String], record: &mut Record<'a>) -> Result<(), Malformed> {
+    fields.iter().for_each(|_| record.push(Value::Null));
+    let mut json = serde_json::Deserializer::from_str(text);
     json.deserialize_map(Wanted { fields, record }).and_then(|()| json.end()).map_err(|error| {
         let message = error.to_string();
         let cause = message.split(" at line 1 column ").next().unwrap_or_default();
-        format!("is not a JSON object: {cause} (column {})", error.column().max(1))
+        Malformed(format!("it is not a JSON object: {cause} (column {})", error.column().max(1)))
     })
 }
 
@@ -106,7 +87,7 @@ impl<'a> Visitor<'a> for AnyCell {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Cell<'a>, E> {
-        Ok(Cell::Unescaped(text.to_owned()))
+        Ok(Cell::Text(text.to_owned()))
     }
 
     fn visit_seq<S: SeqAccess<'a>>(self, list: S) -> Result<Cell<'a>, S::Error> {
@@ -129,9 +110,9 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> Result<String, String> {
-        let mut record = Record::new();
-        parse(line, &["a".into(), "é".into()], &mut record)?;
-        Ok(serde_json::to_string(&record.as_slice().fields().collect::<Vec<_>>()).unwrap())
+        let mut record = Record::default();
+        parse(line, &["a".into(), "é".into()], &mut record).map_err(|cause| cause.0)?;
+        Ok(serde_json::to_string(&record.fields().collect::<Vec<_>>()).unwrap())
     }
 
     #[test]
@@ -145,10 +126,10 @@ mod tests {
 
     #[test]
     fn anything_but_one_object_is_refused_with_its_cause() {
-        assert_eq!(read(r#"{"a": 1,}"#).unwrap_err(), "is not a JSON object: trailing comma (column 9)");
+        assert_eq!(read(r#"{"a": 1,}"#).unwrap_err(), "it is not a JSON object: trailing comma (column 9)");
         let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(110), "]".repeat(110));
         for line in ["[1]", "7", "{} {}", r#"{"a": [1, }"#, r#"{"a": NaN}"#, &deep] {
-            assert!(read(line).unwrap_err().starts_with("is not a JSON object: "), "{line}");
+            assert!(read(line).unwrap_err().starts_with("it is not a JSON object: "), "{line}");
         }
     }
 }
