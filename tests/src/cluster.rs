@@ -1,16 +1,18 @@
 //! Real node processes on loopback, each playing a machine, and the faults that can befall them.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::Deref;
 
 use rustix::process::Signal;
 
-use crate::{Http, Invocation, Port, Process, Sandbox, Status, Worker, items, wait_for};
+use crate::{Http, Invocation, Network, Port, Process, Sandbox, Status, Worker, items, wait_for};
 
 /// Nodes named `n1`, `n2`, ... in a [`Sandbox`], whose methods it also has.
 pub struct Cluster {
     nodes: Vec<Node>,
     token: String,
+    network: Option<Network>,
     sandbox: Sandbox,
 }
 
@@ -22,7 +24,12 @@ pub struct Node {
     pub http: Port,
     /// Its `--peer` address.
     pub peer: Port,
+    /// Where other nodes reach it.
+    advertised: String,
+    /// Where it listens for them.
+    bound: String,
     flags: String,
+    environment: Vec<(String, OsString)>,
     api: Http,
     process: Option<Process>,
     frozen: bool,
@@ -60,9 +67,26 @@ impl Cluster {
     /// [`Self::start`], with more whitespace-separated flags for each node.
     #[track_caller]
     pub fn start_with(sandbox: Sandbox, size: usize, flags: &str) -> Self {
-        let mut cluster = Self { nodes: Vec::new(), token: sandbox.gale("token").succeeds(), sandbox };
+        Self::found(sandbox, None, size, flags)
+    }
+
+    /// [`Self::start_with`], with all traffic between machines on a [`Network`] that can be cut.
+    #[track_caller]
+    pub fn start_on_network(sandbox: Sandbox, size: usize, flags: &str) -> Self {
+        Self::found(sandbox, Some(Network::new()), size, flags)
+    }
+
+    /// The network of a cluster from [`Self::start_on_network`].
+    #[track_caller]
+    pub fn network(&self) -> &Network {
+        self.network.as_ref().expect("a cluster that was started on a network")
+    }
+
+    #[track_caller]
+    fn found(sandbox: Sandbox, network: Option<Network>, size: usize, flags: &str) -> Self {
+        let mut cluster = Self { nodes: Vec::new(), token: sandbox.gale("token").succeeds(), network, sandbox };
         let names: Vec<_> = (0..size).map(|_| cluster.define_node(flags)).collect();
-        let peers = cluster.nodes.iter().map(|node| node.peer.to_string()).collect::<Vec<_>>().join(",");
+        let peers = cluster.nodes.iter().map(|node| node.advertised.clone()).collect::<Vec<_>>().join(",");
         for name in &names {
             if size > 1 {
                 cluster.node_mut(name).flags += &format!(" --peers {peers}");
@@ -76,7 +100,7 @@ impl Cluster {
     /// Starts one more node with `--join` through a member, waits until it is in, and returns its name.
     #[track_caller]
     pub fn join(&mut self, through: &str, flags: &str) -> String {
-        let name = self.define_node(&format!("--join {} {flags}", self.node(through).peer));
+        let name = self.define_node(&format!("--join {} {flags}", self.node(through).advertised));
         self.restart(&name);
         self.wait_until_settled();
         name
@@ -217,13 +241,20 @@ impl Cluster {
         self.node_mut(name).frozen = false;
     }
 
+    /// Sets an environment variable for a node and its workers, from its next start on.
+    #[track_caller]
+    pub fn set_environment(&mut self, name: &str, variable: &str, value: impl Into<OsString>) {
+        self.node_mut(name).environment.push((variable.to_owned(), value.into()));
+    }
+
     /// Starts a node's process with its usual command line, killing the old one if need be. It does not wait.
     #[track_caller]
     pub fn restart(&mut self, name: &str) {
         self.kill_node(name);
-        let Node { http, peer, flags, .. } = self.node(name);
-        let line = format!("node --name {name} --http {http} --peer {peer} {flags} --data-dir");
-        let process = self.gale_on(name).args(line.split_whitespace()).arg(self.home(name).join("data")).spawn();
+        let Node { http, bound, flags, environment, .. } = self.node(name);
+        let line = format!("node --name {name} --http {http} --peer {bound} {flags} --data-dir");
+        let gale = environment.iter().fold(self.gale_on(name), |gale, (name, value)| gale.env(name, value));
+        let process = gale.args(line.split_whitespace()).arg(self.home(name).join("data")).spawn();
         let node = self.node_mut(name);
         (node.process, node.frozen) = (Some(process), false);
     }
@@ -232,8 +263,25 @@ impl Cluster {
         let name = format!("n{}", self.nodes.len() + 1);
         let (http, peer) = (Port::reserve(), Port::reserve());
         let api = Http::new(format!("http://{http}")).with_token(&self.token);
-        let flags = flags.to_owned();
-        self.nodes.push(Node { name: name.clone(), http, peer, flags, api, process: None, frozen: false });
+        let (mut flags, mut bound, mut advertised) = (flags.to_owned(), peer.to_string(), peer.to_string());
+        if let Some(network) = &self.network {
+            let (real, front) = network.add(&name, self.home(&name), peer.number());
+            [bound, advertised] = [real, front].map(|ip| format!("{ip}:{}", peer.number()));
+            flags += &format!(" --advertise {advertised}");
+        }
+        let (environment, process, frozen) = Default::default();
+        self.nodes.push(Node {
+            name: name.clone(),
+            http,
+            peer,
+            advertised,
+            bound,
+            flags,
+            environment,
+            api,
+            process,
+            frozen,
+        });
         name
     }
 

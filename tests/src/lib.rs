@@ -20,6 +20,7 @@
 mod cluster;
 mod http;
 mod janitor;
+mod network;
 mod port;
 mod process;
 mod sandbox;
@@ -30,6 +31,7 @@ mod wait;
 
 pub use cluster::{Cluster, Node};
 pub use http::{Http, Reply};
+pub use network::Network;
 pub use port::Port;
 pub use process::{Invocation, Process};
 pub use rustix::process::Signal;

@@ -176,7 +176,7 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-fn processes_under(folder: &Path) -> Vec<u32> {
+pub(crate) fn processes_under(folder: &Path) -> Vec<u32> {
     marked_among(ProcessesToUpdate::All, folder)
 }
 
