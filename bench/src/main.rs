@@ -1,5 +1,6 @@
 //! Word count in Gale, in timely dataflow and in a plain loop: the same input, interleaved, every result checked.
 
+mod artifact;
 mod cluster;
 mod drpc;
 mod peers;
@@ -52,6 +53,8 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Child {
+    /// Measures the submit of a large artifact instead.
+    Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
     /// Measures checkpoints and restores instead.
@@ -65,6 +68,7 @@ enum Child {
 fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.child {
+        Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),

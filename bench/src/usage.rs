@@ -2,6 +2,8 @@
 
 use std::fs;
 
+pub use gale_tests::peak_mib;
+
 /// `USER_HZ`, which Linux keeps fixed whatever its own timer does.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -25,11 +27,4 @@ pub fn cpu_seconds(pid: u32) -> Option<f64> {
     let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
     let ticks: Option<f64> = fields.map(|field| field.parse::<f64>().ok()).sum();
     Some(ticks? / TICKS_PER_SECOND)
-}
-
-/// The largest that a process's resident set has been; `None` once it has exited.
-pub fn peak_mib(pid: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
-    Some(kib.parse::<f64>().ok()? / 1024.0)
 }

@@ -19,6 +19,8 @@ use crate::state::Cut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Orders {
+    /// The revision of the secrets that the worker holds.
+    pub secrets: u64,
     pub mode: Mode,
     /// Unknown until every worker is listening.
     pub epoch: Option<u64>,
@@ -106,6 +108,7 @@ impl Control {
     pub fn new(ControlSetup { pool, clock, news, executors, directory, schedule, restored }: ControlSetup) -> Self {
         let cut = Cut { checkpoint: restored, full: true };
         let orders = Orders {
+            secrets: 0,
             mode: Mode::Inactive,
             epoch: None,
             linked: false,

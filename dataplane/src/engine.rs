@@ -81,6 +81,7 @@ pub(crate) struct Job {
     pub topology: Topology,
     pub attempt: u64,
     pub factory: Arc<dyn Factory>,
+    pub secrets: Arc<crate::secrets::Secrets>,
     pub files: PathBuf,
     pub cache: PathBuf,
     pub memory_limit: Option<u64>,

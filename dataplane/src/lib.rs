@@ -11,6 +11,7 @@ mod local;
 mod logging;
 mod memory;
 mod requests;
+mod secrets;
 mod solo;
 mod state;
 mod stepper;
@@ -36,6 +37,7 @@ pub use flow::route::CustomGrouping;
 pub use local::{Local, run_local};
 pub use logging::init_logging;
 pub use requests::{DrpcBolt, DrpcSpout};
+pub use secrets::hiding::{hide_secrets, lines_without_secrets};
 pub use state::{
     Alarm, AsKey, Expiring, KeyFields, Keyed, PerTask, Rewindable, State, States, Stored, Survey, TimeDomain, Timers,
     TwoPhaseSink,

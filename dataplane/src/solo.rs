@@ -12,6 +12,7 @@ use crate::checkpoint::store::Store;
 use crate::control::Clock;
 use crate::engine::{Gauges, Job, RunError};
 use crate::flow::bell::Bell;
+use crate::secrets::Secrets;
 use crate::task::executor::Executor;
 use crate::wiring::{self, Site};
 
@@ -35,6 +36,7 @@ impl Solo {
         state_dir: Option<PathBuf>,
         clock: Clock,
     ) -> Result<Self, RunError> {
+        let secrets = Arc::new(Secrets::from_environment(&topology)?);
         let store = Store::open(&topology, state_dir)?;
         let job = Job {
             id: store.id().to_owned(),
@@ -42,6 +44,7 @@ impl Solo {
             topology,
             attempt: 0,
             factory,
+            secrets,
             cache: dirs::cache_dir().unwrap_or_else(|| files.join(".cache")).join("gale"),
             files,
             is_stepped: matches!(clock, Clock::Stepped(_)),

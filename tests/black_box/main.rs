@@ -3,6 +3,7 @@
 //! This is a test target of `gale-node`, so that cargo builds the binary first and says where it is.
 
 mod api;
+mod blobs;
 mod command_line;
 mod crashes;
 mod dev;

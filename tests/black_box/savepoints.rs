@@ -185,7 +185,7 @@ fn a_checkpoint_survives_its_machine_and_moves_to_a_node_that_never_had_it() {
 
 #[test]
 fn a_damaged_copy_is_passed_over_and_state_without_a_good_one_fails() {
-    let cluster = cluster(3);
+    let mut cluster = cluster(3);
     start_counting(&cluster);
     pause_and_save(&cluster);
     let before = cluster.status("words");
@@ -201,7 +201,11 @@ fn a_damaged_copy_is_passed_over_and_state_without_a_good_one_fails() {
 
     cluster.gale("kill words").succeeds();
     wait_for("every node has every blob", look, |all| all.iter().all(|names| *names == all[0]));
+    // All are off while it happens, or one would mend another.
+    cluster.names().iter().for_each(|node| cluster.kill_machine(node));
     cluster.names().iter().for_each(|node| damage(&blobs(&cluster, node)));
+    cluster.names().iter().for_each(|node| cluster.restart(node));
+    cluster.wait_until_settled();
     cluster.write("job.json", word_count(&cluster, &cluster.path("book.txt")).to_string());
     assert!(cluster.gale("submit job.json --resume --wait").fails().contains("is lost"));
 

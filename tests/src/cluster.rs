@@ -123,6 +123,12 @@ impl Cluster {
         self.nodes_up().next().expect("a node that is up").api()
     }
 
+    /// Has every node's client send this token from now on.
+    pub fn use_token(&mut self, token: &str) {
+        self.token = token.to_owned();
+        self.nodes.iter_mut().for_each(|node| node.api = Http::new(node.url()).with_token(token));
+    }
+
     /// [`Sandbox::gale`], with all of the nodes in `GALE_URL`.
     pub fn gale(&self, arguments: &str) -> Invocation {
         let urls: Vec<_> = self.nodes.iter().map(Node::url).collect();

@@ -46,6 +46,11 @@ impl Http {
         Reply::to(self.request(Method::POST, path).body(body))
     }
 
+    /// Sends a body with any method.
+    pub fn send(&self, method: &str, path: &str, body: impl Into<Body>) -> Reply {
+        Reply::to(self.request(method.parse().expect("an HTTP method"), path).body(body))
+    }
+
     /// `POST`s a topology file.
     pub fn submit(&self, topology: impl fmt::Display) -> Reply {
         self.post("/api/v1/topology", topology.to_string())

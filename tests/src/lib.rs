@@ -33,7 +33,7 @@ pub use cluster::{Cluster, Node};
 pub use http::{Http, Reply};
 pub use network::Network;
 pub use port::Port;
-pub use process::{Invocation, Process};
+pub use process::{Invocation, Process, peak_mib};
 pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, files_under};
 pub use status::{Status, Worker, items};

@@ -151,6 +151,13 @@ impl Drop for Process {
     }
 }
 
+/// The largest that a process's resident set has been, on Linux; `None` once it has exited.
+pub fn peak_mib(pid: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    Some(kib.parse::<f64>().ok()? / 1024.0)
+}
+
 pub(crate) fn read_lossy(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }

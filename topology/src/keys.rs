@@ -35,6 +35,7 @@ pub(crate) const GENERAL: &[(&str, Shape)] = &[
     ("supervisor.worker.timeout.secs", SECONDS),
     ("topology.state.checkpoint.interval.ms", Shape::Whole(10, BILLION)),
     ("topology.watermark.idle.secs", SECONDS),
+    ("topology.worker.log.mb", Shape::Whole(1, BILLION)),
     ("topology.worker.memory.mb", Shape::Whole(16, BILLION)),
     (NODE_PORTS, Shape::Ports),
     (NODE_CPU, LOAD),

@@ -13,6 +13,7 @@ pub mod limits;
 mod model;
 mod placement;
 mod problems;
+mod secrets;
 mod settings;
 mod source;
 
@@ -29,5 +30,6 @@ pub use model::{
 };
 pub use placement::{Executor, Placement, WorkerSlot};
 pub use problems::{Problem, Problems, unknown};
+pub use secrets::{SECRET_NAME_RULE, is_secret_name, mentions_secret, secret_in_url};
 pub use settings::{Config, Settings};
 pub use source::Source;

@@ -35,6 +35,8 @@ pub struct Settings {
     pub checkpoint_interval: Duration,
     /// `topology.watermark.idle.secs`: how long a silent split holds watermarks back.
     pub watermark_idle: Duration,
+    /// `topology.worker.log.mb`, in bytes.
+    pub log_limit: u64,
     /// `topology.worker.memory.mb`, in bytes.
     pub worker_memory: Option<u64>,
     /// `topology.environment`.
@@ -69,6 +71,7 @@ impl Settings {
                 count("topology.state.checkpoint.interval.ms").unwrap_or(1000).into(),
             ),
             watermark_idle: seconds("topology.watermark.idle.secs").unwrap_or(Duration::from_secs(5)),
+            log_limit: u64::from(count("topology.worker.log.mb").unwrap_or(64)) << 20,
             worker_memory: count("topology.worker.memory.mb").map(|mebibytes| u64::from(mebibytes) << 20),
             environment: environment
                 .into_iter()

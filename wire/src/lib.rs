@@ -7,6 +7,7 @@ pub mod frame;
 pub mod peer;
 pub mod report;
 pub mod request;
+pub mod sealed;
 pub mod secret;
 pub mod tls;
 pub mod token;

@@ -5,6 +5,8 @@
 //! [`WorkerReport`](crate::report::WorkerReport)s and obeys [`Directive`]s. It redials for as long as it lives,
 //! so that it outlives its node's process.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +16,15 @@ use serde::{Deserialize, Serialize};
 
 /// The environment variable that makes a binary run as a worker.
 pub const WORKER_VARIABLE: &str = "GALE_WORKER";
+
+/// With no cluster, a topology's secrets are the environment variables whose names start with this.
+pub const SECRET_VARIABLE_PREFIX: &str = "GALE_SECRET_";
+
+/// The fewest bytes in a topology's secret. A shorter one could not be told from other text in a log.
+pub const SHORTEST_SECRET: usize = 4;
+
+/// The most bytes in a topology's secret.
+pub const LONGEST_SECRET: usize = 64 << 10;
 
 /// The longest time between a worker's reports. A change of phase is reported at once.
 pub const REPORT_INTERVAL: Duration = Duration::from_millis(500);
@@ -46,6 +57,8 @@ pub struct Boot {
     pub listen_ports: Vec<RangeInclusive<u16>>,
     /// The folder that holds the files sent with the topology. Relative paths start here.
     pub files: PathBuf,
+    /// The file that its output goes to, which it keeps within bounds.
+    pub log: PathBuf,
     /// A folder that the node keeps for all of its workers, for things such as Python environments.
     pub cache: PathBuf,
     /// The most memory that it may use, in bytes, unless the topology sets a limit.
@@ -83,6 +96,28 @@ pub enum Directive {
     Stop,
     /// A later incarnation has replaced this one: exit at once, and make nothing final.
     Fenced,
+    /// Use these from now on. They come before the first plan, and again when any of them changes.
+    Keys(Keys),
+}
+
+/// What a worker must keep to itself.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Keys {
+    /// They replace those in [`Boot`], so that the worker lives through a rotation of the cluster secret.
+    pub credentials: crate::tls::Credentials,
+    /// Rises with each change to the cluster's topology secrets.
+    pub revision: u64,
+    /// Its topology's secrets.
+    pub secrets: SecretValues,
+}
+
+/// Each secret by its name, or why the node cannot read it.
+pub type SecretValues = BTreeMap<String, Result<String, String>>;
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Keys({})", self.revision)
+    }
 }
 
 /// The part of the cluster's state that a worker acts on.

@@ -6,6 +6,7 @@ use gale_dataplane::{Bolt, Context, Error, Output, Result, Tuple};
 
 use super::child::Child;
 use super::frames::READ_BYTES;
+use super::launch::Program;
 use super::requests::Origin;
 use super::watcher::Watcher;
 use super::window::Window;
@@ -25,7 +26,7 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
 const RENEWAL_PERIOD: Duration = Duration::from_millis(500);
 
 pub(super) struct ShellBolt {
-    command: Vec<String>,
+    program: Program,
     running: Option<Running>,
 }
 
@@ -43,14 +44,14 @@ struct Running {
 }
 
 impl ShellBolt {
-    pub fn new(command: Vec<String>) -> Self {
-        Self { command, running: None }
+    pub fn new(program: Program) -> Self {
+        Self { program, running: None }
     }
 }
 
 impl Bolt for ShellBolt {
     fn prepare(&mut self, context: &mut Context) -> Result {
-        self.running = Some(Running::start(&self.command, context)?);
+        self.running = Some(Running::start(&self.program, context)?);
         Ok(())
     }
 
@@ -101,8 +102,8 @@ impl Bolt for ShellBolt {
 }
 
 impl Running {
-    fn start(command: &[String], context: &Context) -> Result<Self> {
-        let child = Child::start(command, context)?;
+    fn start(program: &Program, context: &Context) -> Result<Self> {
+        let child = Child::start(program, context)?;
         let ((readable, writable), now) = (child.watchers()?, Instant::now());
         let work = Work::new(Window::new(context.settings().shell_max_pending), now);
         let origins = context.inputs().map(Origin::of).collect();

@@ -49,8 +49,8 @@ pub(super) struct Heard {
 
 impl Child {
     /// Starts the child, and waits for its reply to the handshake.
-    pub fn start(argv: &[String], context: &Context) -> Result<Self> {
-        let mut command = launch::command(argv, context)?;
+    pub fn start(program: &launch::Program, context: &Context) -> Result<Self> {
+        let mut command = launch::command(program, context)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut family =
             Family::start(&mut command).map_err(|error| broken(launch::explain(command.get_program(), &error)))?;
@@ -62,7 +62,7 @@ impl Child {
         let mut child = Self {
             requests: Requests::default(),
             context: context.clone(),
-            name: argv.join(" "),
+            name: program.argv.join(" "),
             family,
             stdin: Some(stdin),
             stdout,
@@ -190,8 +190,8 @@ impl Child {
     }
 
     fn fault(&self, what: &str) -> Error {
-        let unfinished = self.frames.unfinished();
-        self.last_words.stray(&unfinished[..unfinished.len().min(16 << 10)]);
+        let unfinished = gale_dataplane::hide_secrets(self.frames.unfinished());
+        self.last_words.stray(&unfinished.as_bytes()[..unfinished.len().min(16 << 10)]);
         broken(format!("`{}` {what}{}", self.name, self.last_words.sentence()))
     }
 

@@ -1,12 +1,14 @@
 //! Logs what a child prints, and keeps the end of it to explain the child's death.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::process::ChildStderr;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
+
+use gale_dataplane::{hide_secrets, lines_without_secrets};
 
 /// A longer line is logged in pieces.
 const LONGEST_LINE: usize = 16 << 10;
@@ -51,23 +53,19 @@ impl LastWords {
         let shared = kept.clone();
         thread::Builder::new().name("shell-stderr".to_owned()).spawn(move || {
             let (_open, _logging_as_task) = (open, span.entered());
-            let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-            while stderr.by_ref().take(LONGEST_LINE as u64).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
-                shared.log("stderr", &line);
-                line.clear();
-            }
+            lines_without_secrets(stderr, |line| shared.log("stderr", line));
         })?;
         Ok(Self { kept, reading })
     }
 
     /// Logs text from standard output that is no frame.
     pub fn stray(&self, text: &[u8]) {
-        text.split(|byte| *byte == b'\n').for_each(|line| self.kept.log("stdout", line));
+        hide_secrets(text).split('\n').for_each(|line| self.kept.log("stdout", line.as_bytes()));
     }
 
     /// Keeps a message that has been logged already.
     pub fn keep(&self, message: &str) {
-        self.kept.add(message.trim_end().as_bytes());
+        self.kept.add(hide_secrets(message.trim_end()).as_bytes());
     }
 
     /// Waits until all that an ended child wrote has been logged.

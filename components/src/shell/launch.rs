@@ -10,6 +10,12 @@ use gale_dataplane::{Context, Result};
 
 use super::{broken, python};
 
+/// What a task runs.
+pub(super) struct Program {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
 /// A folder and a whole environment.
 pub(super) struct Surroundings {
     pub folder: PathBuf,
@@ -46,9 +52,10 @@ impl Surroundings {
 }
 
 /// The command that starts a task's child. It first installs the topology's Python requirements if need be.
-pub(super) fn command(argv: &[String], context: &Context) -> Result<Command> {
+pub(super) fn command(Program { argv, env }: &Program, context: &Context) -> Result<Command> {
     let (program, arguments) = argv.split_first().ok_or_else(|| broken("its command is empty"))?;
     let mut surroundings = Surroundings::of(context)?;
+    surroundings.variables.extend(env.iter().map(|(name, value)| (name.into(), value.into())));
     let mut path = PathBuf::from(program);
     if surroundings.folder.join(python::REQUIREMENTS).is_file() {
         let interpreter = python::is_interpreter(program).then_some(program.as_str());

@@ -43,8 +43,9 @@ pub(super) struct BadFrame {
 /// The start of a text, for an error message.
 pub(super) fn excerpt(text: &[u8]) -> String {
     let text = text.trim_ascii();
+    let text = gale_dataplane::hide_secrets(text);
     let more = if text.len() > SHOWN_BYTES { "…" } else { "" };
-    format!("{}{more}", String::from_utf8_lossy(&text[..text.len().min(SHOWN_BYTES)]))
+    format!("{}{more}", &text[..text.floor_char_boundary(SHOWN_BYTES)])
 }
 
 impl<'a> Message<'a> {

@@ -32,6 +32,9 @@ use crate::builtin::{BuiltIn, Instance, bad_option, default_stream};
 pub(crate) struct Options<const IS_SPOUT: bool> {
     /// The program and its arguments. No shell reads them.
     command: Vec<String>,
+    /// Environment variables for the program, which is where its secrets belong.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
     /// The fields of the default stream.
     fields: Option<Vec<String>>,
     /// Named streams, each with its fields.
@@ -50,6 +53,9 @@ impl<const IS_SPOUT: bool> BuiltIn for Options<IS_SPOUT> {
         if self.command.first().is_none_or(String::is_empty) {
             return Err(bad_option("command", "it must name a program, as in [python3, bolt.py]"));
         }
+        if self.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            return Err(bad_option("env", "a variable's name cannot be empty or hold `=`"));
+        }
         if self.fields.is_some() && self.streams.contains_key(DEFAULT_STREAM) {
             return Err(bad_option("streams", "`fields` already declares the stream `default`"));
         }
@@ -62,9 +68,10 @@ impl<const IS_SPOUT: bool> BuiltIn for Options<IS_SPOUT> {
     }
 
     fn build(self) -> Instance {
+        let program = launch::Program { argv: self.command, env: self.env };
         match IS_SPOUT {
-            true => Instance::Spout(Box::new(spout::ShellSpout::new(self.command))),
-            false => Instance::Bolt(Box::new(bolt::ShellBolt::new(self.command))),
+            true => Instance::Spout(Box::new(spout::ShellSpout::new(program))),
+            false => Instance::Bolt(Box::new(bolt::ShellBolt::new(program))),
         }
     }
 }

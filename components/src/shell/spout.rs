@@ -7,6 +7,7 @@ use gale_dataplane::{Context, Error, Next, Result, Spout, SpoutOutput};
 use serde_json::value::RawValue;
 
 use super::child::Child;
+use super::launch::Program;
 use super::message::Message;
 use super::requests::Requests;
 use super::stride::Stride;
@@ -22,7 +23,7 @@ const PAUSE: Duration = Duration::from_micros(100);
 const MOST_FAILED: usize = 1 << 18;
 
 pub(super) struct ShellSpout {
-    command: Vec<String>,
+    program: Program,
     child: Option<Child>,
     turns: Turns,
     stride: Stride,
@@ -45,8 +46,8 @@ struct Turns {
 }
 
 impl ShellSpout {
-    pub fn new(command: Vec<String>) -> Self {
-        Self { command, child: None, turns: Turns::default(), stride: Stride::default() }
+    pub fn new(program: Program) -> Self {
+        Self { program, child: None, turns: Turns::default(), stride: Stride::default() }
     }
 
     /// How many `next` commands may be written at once without passing a limit that the user has set.
@@ -135,7 +136,7 @@ impl Turns {
 
 impl Spout for ShellSpout {
     fn open(&mut self, context: &mut Context) -> Result {
-        self.child = Some(Child::start(&self.command, context)?);
+        self.child = Some(Child::start(&self.program, context)?);
         Ok(())
     }
 

@@ -81,7 +81,8 @@ impl Error {
 
     #[cold]
     pub(crate) fn with(severity: Severity, message: impl fmt::Display, place: Option<String>) -> Self {
-        Self(Box::new(Details { severity, message: message.to_string(), place, is_outage: false }))
+        let message = crate::hide_secrets(message.to_string());
+        Self(Box::new(Details { severity, message, place, is_outage: false }))
     }
 
     /// How far it reaches.

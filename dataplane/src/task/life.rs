@@ -28,6 +28,8 @@ pub(crate) struct Life {
     /// When the next instance may be built.
     pub rebuild_at: Instant,
     orders_version: u64,
+    /// The revision of the secrets that its instance was last compared with.
+    secrets: u64,
     failures: u32,
     false_starts: u32,
     /// The task's count of work done at its last failure. More since then resets the back-off.
@@ -47,6 +49,7 @@ impl Life {
             wake,
             dead: false,
             orders_version: 0,
+            secrets: 0,
             failures: 0,
             false_starts: 0,
             done_at_failure: 0,
@@ -62,6 +65,16 @@ impl Life {
             self.announced.iter().for_each(|marker| outbox.mark(*marker));
         }
         self.orders = orders;
+    }
+
+    /// Says once that a secret in its options has been renewed, so that its instance must be replaced.
+    pub fn takes_renewed_secret(&mut self) -> bool {
+        let is_due = std::mem::replace(&mut self.secrets, self.orders.secrets) != self.secrets
+            && self.context.must_rebuild_for_secrets();
+        if is_due {
+            tracing::info!("starting anew, with a renewed secret");
+        }
+        is_due
     }
 
     /// Sends a marker unless it has been sent, and says whether it was new.

@@ -138,8 +138,9 @@ impl Monitor {
 
 /// Keeps both ends of a long message: a traceback's cause comes last.
 pub(crate) fn shortened(message: &str) -> String {
+    let message = crate::hide_secrets(message);
     if message.len() <= LONGEST_ERROR {
-        return message.to_owned();
+        return message;
     }
     let head = message.floor_char_boundary(LONGEST_ERROR / 2);
     let tail = message.ceil_char_boundary(message.len() - LONGEST_ERROR / 2);

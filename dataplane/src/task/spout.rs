@@ -121,7 +121,7 @@ impl SpoutTask {
     fn open(&mut self) {
         let mut context = self.life.context.clone();
         let opened = catch_panic(|| {
-            let mut spout = context.job.factory.spout(context.component())?;
+            let mut spout = context.job.factory.spout(&context.component_to_build()?)?;
             spout.open(&mut context)?;
             let Extras { pending, finished, .. } = self.saver.inherited_extras();
             self.had_finished = finished;
@@ -164,11 +164,15 @@ impl SpoutTask {
             // Only a checkpoint knows a position that agrees with what has been emitted.
             self.life.lose_results(message);
         } else if error.severity() != Severity::Tuple {
-            drop_guarded(self.instance.take());
-            self.exhausted = false;
-            self.source.lock().forget_ids();
-            self.life.plan_rebuild(self.emitted);
+            self.give_up_instance();
         }
+    }
+
+    fn give_up_instance(&mut self) {
+        drop_guarded(self.instance.take());
+        self.exhausted = false;
+        self.source.lock().forget_ids();
+        self.life.plan_rebuild(self.emitted);
     }
 
     fn follow_mode(&mut self, now: Instant) {
@@ -308,6 +312,11 @@ impl Task for SpoutTask {
 
         if let Some((callback, error)) = error {
             self.recover(callback, &error);
+            return true;
+        }
+        if self.instance.is_some() && !self.exhausted && !self.closed && self.life.takes_renewed_secret() {
+            self.outcomes.clear();
+            self.give_up_instance();
             return true;
         }
         if self.should_open() && now >= self.life.rebuild_at {

@@ -84,6 +84,7 @@ impl Attempts {
         let (Some(plan), Some((engine, links))) = (&self.plan, &self.running) else { return };
         let control = &engine.gauges.control;
         control.order(|orders| (orders.mode, orders.epoch) = (plan.mode, plan.epoch()));
+        control.order(|orders| orders.secrets = self.job.secrets.revision());
         control.complete_checkpoint(plan.checkpoint);
         control.want_checkpoint(plan.wanted_checkpoint);
         if control.orders().preparing == 0 {

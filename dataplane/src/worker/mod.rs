@@ -1,6 +1,7 @@
 //! A worker process: boots from its supervisor, follows the plan, and reports.
 
 mod attempts;
+mod log;
 mod session;
 mod transfer;
 
@@ -11,7 +12,7 @@ use gale_topology::Topology;
 use gale_wire::frame::{self, FrameError};
 use gale_wire::report::WorkerReport;
 use gale_wire::tls::{Endpoint, TlsError};
-use gale_wire::worker::{Boot, Directive, Hello, REPORT_INTERVAL};
+use gale_wire::worker::{Boot, Directive, Hello, Keys, REPORT_INTERVAL};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -24,6 +25,7 @@ use crate::engine::{Job, RunError};
 use crate::flow::bell::Bell;
 use crate::link::accept_links;
 use crate::requests::NodeConnections;
+use crate::secrets::Secrets;
 
 const MOST_LINK_THREADS: usize = 8;
 
@@ -54,7 +56,10 @@ pub fn run_worker(factory: Arc<dyn Factory>) -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let code =
+        outcome.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    log::finish();
+    code
 }
 
 async fn listen(boot: &Boot) -> Result<TcpListener, WorkerError> {
@@ -64,6 +69,14 @@ async fn listen(boot: &Boot) -> Result<TcpListener, WorkerError> {
         }
     }
     Err(WorkerError::NoPort)
+}
+
+fn take_keys(keys: Keys, endpoint: &Endpoint, secrets: &Secrets) -> Result<(), WorkerError> {
+    if !keys.secrets.is_empty() {
+        log::filter()?;
+    }
+    secrets.renew(keys.revision, keys.secrets);
+    Ok(endpoint.renew(&keys.credentials)?)
 }
 
 async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
@@ -79,16 +92,19 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
     tokio::spawn(accept_links(listener, Arc::clone(&endpoint), boot.id.topology.clone(), accepted, askers));
     let (report, reports) = watch::channel(WorkerReport::default());
     let (directive, mut directives) = mpsc::channel(4);
-    let nodes = Arc::new(Nodes { endpoint, addresses: boot.nodes.clone() });
+    let nodes = Arc::new(Nodes { endpoint: Arc::clone(&endpoint), addresses: boot.nodes.clone() });
     tokio::spawn(Session { nodes: Arc::clone(&nodes), hello, reports, directives: directive }.keep());
 
     let topology: Topology = serde_json::from_str(&boot.topology)?;
+    log::rotate(boot.log, topology.settings().log_limit)?;
+    let secrets = Arc::new(Secrets::default());
     let job = Job {
         id: boot.id.topology.clone(),
         memory_limit: Some(topology.settings().worker_memory.unwrap_or(boot.memory_limit)),
         topology,
         attempt: 0,
         factory,
+        secrets: Arc::clone(&secrets),
         files: boot.files,
         cache: boot.cache,
         is_stepped: false,
@@ -102,6 +118,10 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
         tokio::select! {
             directive = directives.recv() => match directive {
                 Some(Directive::Run(plan)) => attempts.follow(plan)?,
+                Some(Directive::Keys(keys)) => {
+                    take_keys(keys, &endpoint, &secrets)?;
+                    attempts.take_news();
+                }
                 Some(Directive::Stop) => break Halt::CleanUp,
                 Some(Directive::Fenced) | None => break Halt::Abandon,
             },

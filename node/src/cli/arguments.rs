@@ -99,8 +99,14 @@ pub enum Command {
         /// Where to write it [default: NAME-TIME.savepoint]
         file: Option<PathBuf>,
     },
-    /// Print an API token
-    Token(Grant),
+    /// Print an API token, or revoke one
+    Token(super::security::TokenArguments),
+    /// Keep passwords and keys for a topology, which refers to them as ${secret:NAME}
+    #[command(subcommand)]
+    Secret(super::security::SecretCommand),
+    /// Replace the cluster secret while topologies run
+    #[command(subcommand)]
+    RotateSecret(super::security::RotateCommand),
     /// Print a link that opens the web UI signed in
     Ui {
         #[command(flatten)]

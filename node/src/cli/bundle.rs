@@ -10,8 +10,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use gale_components::matching_files;
 use gale_topology::{PathAccess, Topology, bundled_path};
+use indicatif::ProgressBar;
 
 use super::error::{Error, Result};
+use super::progress;
 
 /// Files and folders, by their names in the archive.
 #[derive(Clone, Default)]
@@ -61,28 +63,29 @@ impl Bundle {
     }
 
     /// The archive, which is packed as it is read.
-    pub fn stream(self) -> io::Result<Archive> {
+    pub fn stream(self, bar: ProgressBar) -> io::Result<Archive> {
+        self.0.values().for_each(|path| progress::expect(&bar, path));
         let (bytes, pipe) = io::pipe()?;
-        Ok(Archive { bytes, packer: Some(thread::Builder::new().spawn(move || self.pack(pipe))?) })
+        Ok(Archive { bytes, packer: Some(thread::Builder::new().spawn(move || self.pack(pipe, &bar))?) })
     }
 
-    fn pack(&self, into: impl Write) -> io::Result<()> {
+    fn pack(&self, into: impl Write, bar: &ProgressBar) -> io::Result<()> {
         let mut archive = tar::Builder::new(GzEncoder::new(into, Compression::fast()));
         for (name, path) in &self.0 {
             let named = |error: io::Error| io::Error::other(format!("cannot send {}: {error}", path.display()));
-            append(&mut archive, name, path).map_err(named)?;
+            append(&mut archive, name, path, bar).map_err(named)?;
         }
         archive.into_inner()?.finish().map(drop)
     }
 }
 
-fn append(archive: &mut tar::Builder<impl Write>, name: &str, path: &Path) -> io::Result<()> {
+fn append(archive: &mut tar::Builder<impl Write>, name: &str, path: &Path, bar: &ProgressBar) -> io::Result<()> {
     // This mode keeps only the executable bit, so the same files make the same blob whoever sends them.
     let mut header = tar::Header::new_gnu();
     header.set_metadata_in_mode(&fs::metadata(path)?, tar::HeaderMode::Deterministic);
     // A file that grows meanwhile is sent as far as the header says.
     let mut content = File::open(path)?.take(header.size()?);
-    archive.append_data(&mut header, name, &mut content)?;
+    archive.append_data(&mut header, name, bar.wrap_read(&mut content))?;
     if content.limit() > 0 { Err(io::Error::other("it shrank while it was being read")) } else { Ok(()) }
 }
 
@@ -125,7 +128,8 @@ mod tests {
 
     /// Each entry as `name mode content`.
     fn unpacked(bundle: Bundle) -> Vec<String> {
-        let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(bundle.stream().unwrap()));
+        let mut archive =
+            tar::Archive::new(flate2::read::GzDecoder::new(bundle.stream(ProgressBar::hidden()).unwrap()));
         let describe = |entry: io::Result<tar::Entry<'_, _>>| {
             let entry = entry.unwrap();
             let start = format!("{} {:o} ", entry.path().unwrap().display(), entry.header().mode().unwrap());
@@ -170,6 +174,6 @@ mod tests {
         let mut bundle = Bundle::default();
         bundle.add_matches("*", folder.path()).unwrap();
         fs::remove_file(folder.path().join("b")).unwrap();
-        assert!(io::copy(&mut bundle.stream().unwrap(), &mut io::sink()).is_err());
+        assert!(io::copy(&mut bundle.stream(ProgressBar::hidden()).unwrap(), &mut io::sink()).is_err());
     }
 }

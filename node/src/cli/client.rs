@@ -101,6 +101,11 @@ impl Client {
         self.call(Method::POST, &path, true, |request| Ok(request.timeout(REQUEST_TIMEOUT)))
     }
 
+    /// Sends a body, for a change that does no harm if it happens twice.
+    pub fn change<T: DeserializeOwned>(&self, method: Method, path: &str, body: &[u8]) -> Result<T> {
+        self.call(method, path, true, |request| Ok(request.body(body.to_vec()).timeout(REQUEST_TIMEOUT)))
+    }
+
     /// Moves to a node that takes posts to this path with our token, by sending one that is empty and so is refused.
     ///
     /// A refusal that comes in the middle of a long upload is lost when the node closes the connection.
@@ -146,7 +151,7 @@ impl Client {
             for _ in &self.nodes {
                 let Node { url, http } = &self.nodes[self.current.get()];
                 let request = http.request(method.clone(), format!("{url}api/v1/{path}"));
-                let miss = match exchange(complete(request.bearer_auth(self.credentials.token()))?, url, read) {
+                let miss = match exchange(complete(request.bearer_auth(self.credentials.token()?))?, url, read) {
                     Ok(answer) => return answer,
                     Err(miss) => miss,
                 };

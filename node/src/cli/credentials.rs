@@ -1,13 +1,13 @@
 //! Finds the cluster secret, makes one for a cluster on loopback, and turns it into tokens.
 
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use gale_wire::secret::Secret;
-use gale_wire::token::{self, Access};
+use gale_wire::token::{self, Access, Claims};
 
 use super::arguments::Grant;
 use super::error::{Error, Result};
@@ -47,17 +47,28 @@ impl Credentials {
     }
 
     /// A token for one request.
-    pub fn token(&self) -> String {
+    pub fn token(&self) -> Result<String> {
         match self {
-            Self::Secret(secret) => issue(secret, &Grant { read_only: false, ttl: REQUEST_TOKEN_LIFETIME }),
-            Self::Token(token, _) => token.clone(),
+            Self::Secret(secret) => issue(secret, &Grant { read_only: false, ttl: REQUEST_TOKEN_LIFETIME }, None),
+            Self::Token(token, _) => Ok(token.clone()),
         }
     }
 }
 
-pub fn issue(secret: &Secret, grant: &Grant) -> String {
+pub fn issue(secret: &Secret, grant: &Grant, topology: Option<String>) -> Result<String> {
     let access = if grant.read_only { Access::ReadOnly } else { Access::Admin };
-    token::issue(secret, access, SystemTime::now(), grant.ttl)
+    let claims = Claims::new(access, SystemTime::now(), grant.ttl);
+    let mut claims = claims.map_err(|cause| Error::BadSecret { origin: "a new token".into(), cause })?;
+    claims.topology = topology;
+    Ok(token::issue(secret, &claims))
+}
+
+/// The file that [`find_secret`] reads, or `None` if it takes the variable.
+pub fn file_of_secret(secret_file: Option<&Path>) -> Result<Option<PathBuf>> {
+    match (secret_file, variable(SECRET_VARIABLE)) {
+        (None, None) => default_file().map(Some),
+        (file, _) => Ok(file.map(Path::to_owned)),
+    }
 }
 
 /// `--secret-file`, else `GALE_SECRET`, else the file in the user's configuration folder.
@@ -109,10 +120,7 @@ fn make(file: &Path) -> Result<Secret> {
     let folder = file.parent().unwrap_or(file);
     let save = || {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(draft, "{}", secret.expose())?;
-        draft.as_file().sync_all()?;
-        draft.persist_noclobber(file)?;
+        draft(folder, &secret)?.persist_noclobber(file)?;
         fs::File::open(folder)?.sync_all()
     };
     match save() {
@@ -121,6 +129,26 @@ fn make(file: &Path) -> Result<Secret> {
         Err(error) => return Err(Error::file("save a cluster secret in", file)(error)),
     }
     read_private(file)
+}
+
+/// Changes the secret in one step, since a node may be reading it, and leaves the file to its owner.
+pub fn replace(file: &Path, secret: &Secret) -> Result<()> {
+    let save = || {
+        let (file, earlier) = (file.canonicalize()?, fs::metadata(file)?);
+        let folder = file.parent().unwrap_or(&file);
+        let draft = draft(folder, secret)?;
+        std::os::unix::fs::fchown(&draft, Some(earlier.uid()), Some(earlier.gid()))?;
+        draft.as_file().set_permissions(earlier.permissions())?;
+        draft.persist(&file)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    save().map_err(Error::file("save a cluster secret in", file))
+}
+
+fn draft(folder: &Path, secret: &Secret) -> std::io::Result<tempfile::NamedTempFile> {
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{}", secret.expose())?;
+    draft.as_file().sync_all().map(|()| draft)
 }
 
 #[cfg(test)]

@@ -10,8 +10,10 @@ mod local;
 mod manage;
 mod node;
 mod output;
+mod progress;
 mod query;
 mod savepoint;
+mod security;
 mod source;
 mod submit;
 mod watch;
@@ -69,10 +71,9 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Deactivate(target) => manage::switch(&connect(&target.address)?, &target.name, "deactivate", output),
         Command::Kill { wait, target } => manage::kill(&connect(&target.address)?, &target.name, wait, output),
         Command::Savepoint { target, file } => savepoint::run(&connect(&target.address)?, &target.name, file, output),
-        Command::Token(grant) => {
-            let token = issue(&find_secret(secret_file)?, &grant);
-            output.result(&json!({ "token": token }), &token)
-        }
+        Command::Token(arguments) => security::token(arguments, secret_file, output),
+        Command::Secret(command) => security::secret(command, secret_file, output),
+        Command::RotateSecret(command) => security::rotate(command, secret_file, output),
         Command::Ui { grant, address } => {
             let link = signin_link(&address, Credentials::find(secret_file)?, &grant)?;
             output.result(&json!({ "link": link }), &link)
@@ -96,7 +97,7 @@ fn runtime() -> Result<tokio::runtime::Runtime> {
 /// A link to a node that has just answered.
 fn signin_link(address: &Address, credentials: Credentials, grant: &Grant) -> Result<String> {
     let token = match &credentials {
-        Credentials::Secret(secret) => issue(secret, grant),
+        Credentials::Secret(secret) => issue(secret, grant, None)?,
         Credentials::Token(..) if grant.read_only => {
             return Err(Error::Usage("--read-only needs the secret; this link would carry GALE_TOKEN as it is".into()));
         }

@@ -9,7 +9,7 @@ use gale_topology::Config;
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::arguments::{NodeArguments, Role};
-use super::credentials::{find_or_make_secret, find_secret};
+use super::credentials::{file_of_secret, find_or_make_secret, find_secret};
 use super::error::Result;
 use super::source::read_settings;
 
@@ -42,6 +42,7 @@ fn options(arguments: NodeArguments, secret_file: Option<&Path>) -> Result<NodeO
     let certificate_and_key = arguments.http_cert.zip(arguments.http_key);
     Ok(NodeOptions {
         secret: if alone_on_this_machine { find_or_make_secret(secret_file) } else { find_secret(secret_file) }?,
+        secret_file: file_of_secret(secret_file)?,
         data_dir: arguments.data_dir.unwrap_or_else(|| folder.into()),
         http: arguments.http.unwrap_or_else(|| format!("{http_host}:{http_port}")),
         peer: arguments.peer,

@@ -15,6 +15,7 @@ use super::bundle::Bundle;
 use super::client::Client;
 use super::error::{Error, Result};
 use super::output::{Output, tell};
+use super::progress;
 use super::source::{Code, Source};
 use super::watch::watch;
 
@@ -75,20 +76,21 @@ impl Submission {
     }
 
     fn form(&self) -> Result<Form> {
+        let bar = progress::bar();
         let mut form = Form::new().text("settings", json!(self.source.settings).to_string());
         if let Some(path) = &self.savepoint {
-            form = form.part("savepoint", Part::file(path).map_err(Error::file("read", path))?);
+            form = form.part("savepoint", progress::file(&bar, path)?);
         }
         let form = match &self.source.code {
             Code::Text(text) => form.text("topology", text.clone()),
-            Code::Binary { path, arguments } => form
-                .text("arguments", json!(arguments).to_string())
-                .part("binary", Part::file(path).map_err(Error::file("read", path))?),
+            Code::Binary { path, arguments } => {
+                form.text("arguments", json!(arguments).to_string()).part("binary", progress::file(&bar, path)?)
+            }
         };
         if self.bundle.is_empty() {
             return Ok(form);
         }
-        let archive = self.bundle.clone().stream().map_err(Error::system("pack the topology's files"))?;
+        let archive = self.bundle.clone().stream(bar).map_err(Error::system("pack the topology's files"))?;
         Ok(form.part("resources", Part::reader(archive).file_name("resources.tar.gz")))
     }
 }

@@ -6,6 +6,7 @@ mod fixtures;
 mod folders;
 mod heartbeat;
 mod http;
+mod keys;
 mod machine;
 mod nimbus;
 mod options;
@@ -23,8 +24,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use gale_raft::state::{ClusterState, Command, Member, Outcome, Refusal};
 use gale_raft::{Entry, Replica};
 use gale_topology::{Config, NodeSettings};
-use gale_wire::secret::Secret;
-use gale_wire::tls::{Authority, Endpoint, HANDSHAKE_TIMEOUT};
+use gale_wire::tls::{Endpoint, HANDSHAKE_TIMEOUT};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -47,8 +47,7 @@ struct Node {
     machine: Machine,
     config: Config,
     started: Instant,
-    secret: Secret,
-    authority: Authority,
+    keys: keys::Keys,
     folders: Folders,
     replica: Replica,
     peers: peer::Client,
@@ -92,6 +91,7 @@ pub async fn run(options: NodeOptions) -> Result<(), NodeError> {
     let mut services = JoinSet::new();
     services.spawn(peer::serve(node.clone(), endpoint, peer_listener));
     services.spawn(http::serve(node.clone(), tls, http_listener));
+    services.spawn(keys::upkeep(node.clone(), options.secret_file.clone()));
     services.spawn(nimbus::run(node.clone()));
     let result = tokio::select! {
         _ = interrupt.recv() => Ok(()),
@@ -126,8 +126,8 @@ async fn open(
         return Err(NodeError::BadName);
     }
     let machine = Machine::detect(&NodeSettings::from_config(&options.config)?, bound.ip())?;
-    let authority = Authority::new(&options.secret)?;
-    let endpoint = Endpoint::new(&authority.node_credentials()?)?;
+    let keys = keys::Keys::new(options.secret.clone())?;
+    let endpoint = keys.endpoint();
 
     let unusable = |cause| NodeError::DataDir { folder: options.data_dir.clone(), cause };
     let folders = Folders::create(&options.data_dir).map_err(unusable)?;
@@ -152,8 +152,7 @@ async fn open(
         machine,
         config: options.config.clone(),
         started: Instant::now(),
-        secret: options.secret.clone(),
-        authority,
+        keys,
         folders,
         replica,
         peers,

@@ -30,6 +30,8 @@ pub struct NodeOptions {
     pub advertise: Option<String>,
     /// The cluster secret.
     pub secret: Secret,
+    /// The file that the secret came from, which is watched for a rotation.
+    pub secret_file: Option<PathBuf>,
     /// Storm's keys.
     pub config: Config,
     /// Serve plain HTTP even off loopback.

@@ -25,6 +25,7 @@ impl ClusterState {
     fn try_apply(&mut self, command: Command) -> Applied {
         match command {
             Command::Register(member) => self.register(member),
+            Command::Security(command) => self.apply_security(command),
             Command::Submit { submission, active, origin } => self.submit(submission, active, &origin),
             Command::SetActive { topology, active: true } if self.has_failed(&topology) => Ok(self.revive(&topology)),
             Command::SetActive { topology, active } => self.running(&topology)?.set_active(active),

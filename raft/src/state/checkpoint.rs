@@ -123,6 +123,7 @@ impl ClusterState {
         if self.named(name).is_some() {
             return Err(Refusal::NameTaken(name.clone()));
         }
+        self.security.check_references(topology)?;
         for (function, _) in topology.functions() {
             if let Some((other, _)) = self.serving(function) {
                 return Err(Refusal::FunctionTaken { function: function.into(), by: other.topology().name.clone() });

@@ -17,6 +17,8 @@ use super::{Facts, Figures, Member, Origin, Share, Submission};
 pub enum Command {
     /// A node gives its name and addresses.
     Register(Member),
+    /// Revokes a token, or changes a topology's secret.
+    Security(super::SecurityCommand),
     /// Adds a topology.
     Submit {
         /// The topology.
@@ -184,6 +186,9 @@ pub enum Refusal {
         /// The peer address of the node that has it.
         peer: String,
     },
+    /// It is about a token or a secret.
+    #[error(transparent)]
+    Security(#[from] super::SecurityRefusal),
     /// There is no such topology.
     #[error("there is no topology {0}")]
     NoTopology(String),

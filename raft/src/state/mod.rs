@@ -4,6 +4,7 @@ mod apply;
 mod checkpoint;
 mod command;
 mod record;
+mod security;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ pub use command::{Command, Outcome, Refusal};
 pub use record::{
     Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Site, Spec, Status, Submission, TopologyRecord,
 };
+pub use security::{Security, SecurityCommand, SecurityRefusal, StoredSecret};
 
 /// Everything that the nodes agree on. A clone shares the large parts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct ClusterState {
     pub topologies: BTreeMap<String, Arc<TopologyRecord>>,
     /// The states of killed topologies, by name.
     pub kept: BTreeMap<String, Arc<Kept>>,
+    /// Revoked tokens, and topologies' secrets.
+    pub security: Arc<Security>,
     /// How many topologies were ever submitted. Each id holds its own number.
     submitted: u64,
     /// The latest topologies to be removed, oldest first.

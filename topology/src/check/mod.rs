@@ -73,6 +73,7 @@ pub fn check(mut draft: Draft, options: &CheckOptions, catalogue: &dyn Catalogue
     let mut topology = Topology { name, config, components, edges, recovery, guarantee, limited_by, arguments };
     event_time::trace(&mut topology, &parts, &mut findings);
     guarantee::decide(&mut topology, &draft, &mut findings);
+    crate::secrets::check(&topology, &draft, &mut findings);
     check_whole(&topology, &draft, &mut findings)?;
     guarantee::note_dead_letters(&topology, &mut findings);
     Ok(Checked { topology, notes: findings.notes })

@@ -7,6 +7,7 @@ mod checkpoint;
 mod cluster;
 mod component;
 mod reply;
+mod security;
 mod state;
 mod topology;
 mod values;
@@ -17,6 +18,7 @@ pub use cluster::{
 };
 pub use component::{BoltWindow, ComponentPage, ExecutorStats, InputStats, OutputStats, SpoutWindow};
 pub use reply::{ErrorBody, OperationReply, SubmitReply};
+pub use security::{KeysInUse, NodeKeys, Revocation, SecretList, SecretSummary};
 pub use state::{StateEntry, StateReply};
 pub use topology::{
     Bolt, ComponentError, ComponentFigures, CustomMetric, GraphEdge, KeptOnNode, MetricValue, Spout, TopologyPage,

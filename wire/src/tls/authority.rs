@@ -4,7 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose, SigningKey};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    SigningKey,
+};
 use rustls::ServerConfig;
 use serde::{Deserialize, Serialize};
 
@@ -20,17 +23,24 @@ const ED25519_PKCS8_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b
 /// Peers and HTTPS have separate roots, so that a certificate for one is worthless for the other.
 #[derive(Clone)]
 pub struct Authority {
-    peers: Arc<CertifiedIssuer<'static, KeyPair>>,
-    https: Arc<CertifiedIssuer<'static, HttpsKey>>,
+    peers: Arc<Roots<KeyPair>>,
+    https: Arc<Roots<HttpsKey>>,
 }
 
-/// A certificate, its key and the authority to trust.
-#[derive(Clone, Serialize, Deserialize)]
+/// The root that signs, and during a rotation the one that it replaces.
+struct Roots<K: SigningKey> {
+    current: CertifiedIssuer<'static, K>,
+    /// With its certificate for the current root, through which those who know only this one accept the new.
+    previous: Option<(CertifiedIssuer<'static, K>, Certificate)>,
+}
+
+/// A certificate chain, its key and the authorities to trust.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credentials {
     pub(super) identity: Identity,
-    pub(super) certificate: Vec<u8>,
+    pub(super) chain: Vec<Vec<u8>>,
     pub(super) key: Vec<u8>,
-    pub(super) authority: Vec<u8>,
+    pub(super) authorities: Vec<Vec<u8>>,
 }
 
 impl fmt::Debug for Credentials {
@@ -42,13 +52,16 @@ impl fmt::Debug for Credentials {
 impl Authority {
     /// Derives the authority from the secret.
     pub fn new(secret: &Secret) -> Result<Self, TlsError> {
-        let peer_key = KeyPair::try_from([&ED25519_PKCS8_PREFIX[..], &secret.derive("peer authority 1")].concat())?;
-        Ok(Self { peers: root("peers", peer_key)?, https: root("HTTPS", HttpsKey::new(secret))? })
+        let peer_key = |secret: &Secret| {
+            KeyPair::try_from([&ED25519_PKCS8_PREFIX[..], &secret.derive("peer authority 1")].concat())
+        };
+        let peers = Roots::new("peers", secret, peer_key)?.into();
+        Ok(Self { peers, https: Roots::new("HTTPS", secret, |secret| Ok(HttpsKey::new(secret)))?.into() })
     }
 
-    /// The certificate that HTTPS clients should trust. It is the same text wherever the secret is the same.
+    /// The certificates that HTTPS clients should trust. They are the same text wherever the secret is the same.
     pub fn pem(&self) -> String {
-        self.https.pem()
+        self.https.each().map(|root| root.pem()).collect()
     }
 
     /// Fresh keys that prove [`Identity::Node`].
@@ -65,11 +78,11 @@ impl Authority {
     /// brackets).
     pub fn https_config(&self, hosts: &[String]) -> Result<ServerConfig, TlsError> {
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-        let certificate = leaf(hosts, vec![ServerAuth])?.signed_by(&key, &self.https)?;
+        let chain = self.https.certify(&leaf(hosts, vec![ServerAuth])?, &key)?;
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(vec![certificate.into()], key.into())?;
+            .with_single_cert(chain.into_iter().map(Into::into).collect(), key.into())?;
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(config)
     }
@@ -79,19 +92,50 @@ impl Authority {
         let params = leaf(&[identity.certified_name()], vec![ServerAuth, ClientAuth])?;
         Ok(Credentials {
             identity,
-            certificate: params.signed_by(&key, &self.peers)?.der().to_vec(),
+            chain: self.peers.certify(&params, &key)?,
             key: key.serialize_der(),
-            authority: self.peers.der().to_vec(),
+            authorities: self.peers.each().map(|root| root.der().to_vec()).collect(),
         })
     }
 }
 
-fn root<K: SigningKey>(purpose: &str, key: K) -> Result<Arc<CertifiedIssuer<'static, K>>, TlsError> {
+impl<K: SigningKey> Roots<K> {
+    fn new(
+        purpose: &str,
+        secret: &Secret,
+        key_of: impl Fn(&Secret) -> Result<K, rcgen::Error>,
+    ) -> Result<Self, TlsError> {
+        let self_signed = |key| Ok::<_, TlsError>(CertifiedIssuer::self_signed(root(purpose, &key)?, key)?);
+        let key = key_of(secret)?;
+        let endorse = |previous: Secret| {
+            let previous = self_signed(key_of(&previous)?)?;
+            let endorsement = root(purpose, &key)?.signed_by(&key, &previous)?;
+            Ok::<_, TlsError>((previous, endorsement))
+        };
+        let previous = secret.each().nth(1).map(endorse).transpose()?;
+        Ok(Self { current: self_signed(key)?, previous })
+    }
+
+    fn each(&self) -> impl Iterator<Item = &CertifiedIssuer<'static, K>> {
+        [&self.current].into_iter().chain(self.previous.iter().map(|(root, _)| root))
+    }
+
+    /// A chain for this key that leads to either root.
+    fn certify(&self, params: &CertificateParams, key: &KeyPair) -> Result<Vec<Vec<u8>>, TlsError> {
+        let own = params.signed_by(key, &self.current)?;
+        let endorsement = self.previous.iter().map(|(_, endorsement)| endorsement);
+        Ok([&own].into_iter().chain(endorsement).map(|certificate| certificate.der().to_vec()).collect())
+    }
+}
+
+fn root(purpose: &str, key: &impl SigningKey) -> Result<CertificateParams, TlsError> {
     // With the key in the name, another cluster's certificate has an unknown issuer rather than a bad signature.
     let mut params = timeless(&format!("Gale {purpose} {}", fingerprint(key.der_bytes())), &[])?;
-    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    // The one authority below a root is its successor.
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(1));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    Ok(Arc::new(CertifiedIssuer::self_signed(params, key)?))
+    params.use_authority_key_identifier_extension = true;
+    Ok(params)
 }
 
 fn leaf(hosts: &[String], usages: Vec<rcgen::ExtendedKeyUsagePurpose>) -> Result<CertificateParams, TlsError> {

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore, ServerConfig};
@@ -23,17 +24,25 @@ pub type Stream = tokio_rustls::TlsStream<TcpStream>;
 #[derive(Clone)]
 pub struct Endpoint {
     identity: Identity,
-    connector: TlsConnector,
-    acceptor: TlsAcceptor,
+    keys: Arc<RwLock<(TlsConnector, TlsAcceptor)>>,
 }
 
 impl Endpoint {
-    /// An endpoint that presents these credentials and trusts only their authority.
+    /// An endpoint that presents these credentials and trusts only their authorities.
     pub fn new(credentials: &Credentials) -> Result<Self, TlsError> {
+        Ok(Self { identity: credentials.identity.clone(), keys: Arc::new(Self::keys(credentials)?.into()) })
+    }
+
+    /// Has this endpoint and its clones use other credentials of the same identity. Open connections stay.
+    pub fn renew(&self, credentials: &Credentials) -> Result<(), TlsError> {
+        Self::keys(credentials).map(|keys| *self.keys.write() = keys)
+    }
+
+    fn keys(credentials: &Credentials) -> Result<(TlsConnector, TlsAcceptor), TlsError> {
         let mut roots = RootCertStore::empty();
-        roots.add(credentials.authority.as_slice().into())?;
+        credentials.authorities.iter().try_for_each(|authority| roots.add(authority.as_slice().into()))?;
         let roots = Arc::new(roots);
-        let chain = vec![CertificateDer::from(credentials.certificate.clone())];
+        let chain: Vec<_> = credentials.chain.iter().cloned().map(CertificateDer::from).collect();
         let key = PrivateKeyDer::Pkcs8(credentials.key.clone().into());
 
         let mut client = ClientConfig::builder_with_provider(provider())
@@ -53,11 +62,7 @@ impl Endpoint {
         // Connections are long-lived, so resuming them would gain nothing.
         server.send_tls13_tickets = 0;
 
-        Ok(Self {
-            identity: credentials.identity.clone(),
-            connector: Arc::new(client).into(),
-            acceptor: Arc::new(server).into(),
-        })
+        Ok((Arc::new(client).into(), Arc::new(server).into()))
     }
 
     /// Dials `host:port`, where `expect` must answer.
@@ -65,7 +70,8 @@ impl Endpoint {
         let attempt = async {
             let socket = TcpStream::connect(address).await?;
             socket.set_nodelay(true)?;
-            let handshake = self.connector.connect(server_name(expect)?, socket).await;
+            let connector = self.keys.read().0.clone();
+            let handshake = connector.connect(server_name(expect)?, socket).await;
             let mut stream = handshake.map_err(|error| diagnose(error, Some(expect)))?.into();
             self.greet(&mut stream).await?;
             Ok(stream)
@@ -77,7 +83,8 @@ impl Endpoint {
     pub async fn accept(&self, socket: TcpStream) -> Result<(Stream, Identity), TlsError> {
         let attempt = async {
             socket.set_nodelay(true)?;
-            let mut stream = self.acceptor.accept(socket).await.map_err(|error| diagnose(error, None))?.into();
+            let acceptor = self.keys.read().1.clone();
+            let mut stream = acceptor.accept(socket).await.map_err(|error| diagnose(error, None))?.into();
             let identity = self.greet(&mut stream).await?;
             Ok((stream, identity))
         };

@@ -89,8 +89,20 @@ async fn both_sides_name_a_secret_mismatch() {
     assert!(matches!(client, Err(TlsError::SecretMismatch)));
     assert!(matches!(server, Err(TlsError::SecretMismatch)));
 
-    let trusting = Credentials { authority: node().authority, ..stranger };
+    let trusting = Credentials { authorities: node().authorities, ..stranger };
     assert!(matches!(meet(&trusting, &Identity::Node, &node()).await.1, Err(TlsError::SecretMismatch)));
+}
+
+#[tokio::test]
+async fn during_a_rotation_a_node_meets_those_before_and_after_it_who_never_meet_each_other() {
+    let old = Secret::generate().unwrap();
+    let both = old.with_successor().unwrap();
+    let stages = [&old, &both, &both.without_previous()];
+    let stages = stages.map(|secret| Authority::new(secret).unwrap().node_credentials().unwrap());
+    for (client, server) in (0..3usize).flat_map(|client| (0..3).map(move |server| (client, server))) {
+        let (dialled, accepted) = meet(&stages[client], &Identity::Node, &stages[server]).await;
+        assert_eq!([dialled.is_ok(), accepted.is_ok()], [client.abs_diff(server) < 2; 2], "{client} to {server}");
+    }
 }
 
 #[tokio::test]

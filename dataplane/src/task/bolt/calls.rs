@@ -26,7 +26,7 @@ impl BoltTask {
             return;
         }
         let prepared = catch_panic(|| {
-            let mut bolt = context.job.factory.bolt(context.component())?;
+            let mut bolt = context.job.factory.bolt(&context.component_to_build()?)?;
             bolt.prepare(&mut context)?;
             Ok(bolt)
         });
@@ -130,6 +130,14 @@ impl BoltTask {
         let held = std::mem::take(&mut *self.out.dropped.lock());
         self.out.replay_trees(held.into_iter(), cause);
         self.life.plan_rebuild(self.out.acked());
+    }
+
+    /// Replaces an instance whose options hold a secret that has been renewed.
+    pub(super) fn follow_secrets(&mut self) {
+        if self.bolt.is_some() && self.stage == Stage::Running && self.life.takes_renewed_secret() {
+            self.send_everything();
+            self.give_up_instance("a secret in its options was renewed");
+        }
     }
 
     /// Has the bolt save its work, and only then sends the acks for it.

@@ -175,6 +175,7 @@ impl Task for BoltTask {
         self.hold_spouts_if_crowded();
         self.take_input();
         self.life.follow_orders(&mut self.out.outbox);
+        self.follow_secrets();
 
         if self.bolt.is_none() && self.out.now >= self.life.rebuild_at {
             self.build();

@@ -63,7 +63,7 @@ async fn serve(nodes: &mut Nodes, secret: &Secret, submission: Option<Submission
         nodes.stop().await;
         start(nodes, secret, Ports::Free).await?;
     }
-    let token = issue(secret, &Grant { read_only: false, ttl: LINK_LIFETIME });
+    let token = issue(secret, &Grant { read_only: false, ttl: LINK_LIFETIME }, None)?;
     let submit = move |client: &Client| {
         let reply = submission.as_ref().map(|submission| submission.send(client)).transpose()?;
         let page = reply.as_ref().map(|reply| format!("/topology/{}", encode_id(&reply.id)));

@@ -7,6 +7,9 @@ use std::path::{Component, Path};
 
 use flate2::bufread::MultiGzDecoder;
 
+use super::incoming::WRITE_BYTES;
+use super::space::check_room;
+
 const MAX_UNPACKED_GIB: u64 = 16;
 const MAX_ENTRIES: usize = 200_000;
 
@@ -14,7 +17,7 @@ const MAX_ENTRIES: usize = 200_000;
 pub fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
     let content = MultiGzDecoder::new(BufReader::new(File::open(archive)?));
     let mut archive = tar::Archive::new(content.take((MAX_UNPACKED_GIB + 1) << 30));
-    let mut bytes = 0u64;
+    let (mut bytes, mut checked) = (0u64, 0);
     for (number, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
@@ -25,7 +28,15 @@ pub fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
         if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(invalid(format!("{} is outside the topology's folder", path.display())));
         }
-        // `unpack_in` refuses to write through a link that leads out of the folder.
+        let mut steps = path.ancestors().filter(|step| step.file_name().is_some());
+        if let Some(link) = steps.find(|step| folder.join(step.components().as_path()).is_symlink()) {
+            return Err(invalid(format!("{} would be written through the link {}", path.display(), link.display())));
+        }
+        if bytes - checked >= WRITE_BYTES as u64 {
+            check_room(folder, entry.size())?;
+            checked = bytes;
+        }
+        // `unpack_in` refuses a hard link to anything outside the folder.
         entry.unpack_in(folder)?;
         let unpacked = folder.join(path);
         // A read-only folder could be neither filled nor removed.
@@ -80,7 +91,9 @@ mod tests {
     #[test]
     fn nothing_is_written_outside_the_folder() {
         let through_a_link = [("up", EntryType::Symlink, ".."), ("up/stray", EntryType::Regular, "")];
-        for entries in [&[("../stray", EntryType::Regular, "")][..], &through_a_link] {
+        let onto_a_link = [("up", EntryType::Symlink, ".."), ("up/", EntryType::Directory, "")];
+        let hard_link = [("same", EntryType::Link, "../archive")];
+        for entries in [&[("../stray", EntryType::Regular, "")][..], &through_a_link, &onto_a_link, &hard_link] {
             let (outer, result) = unpacked(entries);
             assert!(result.is_err());
             assert!(!outer.path().join("stray").exists());

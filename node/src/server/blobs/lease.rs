@@ -10,11 +10,8 @@ use serde::{Deserialize, Serialize};
 /// How long a blob waits for its submission to reach Raft.
 pub(super) const SUBMISSION_WAIT: Duration = Duration::from_secs(3600);
 
-/// The same for a blob found at start, whose submission may have been under way.
-pub(super) const WAIT_AT_START: Duration = Duration::from_secs(60);
-
 /// What is about to refer to a blob.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Claim {
     /// The submission with this request.
     Submission(String),
@@ -31,28 +28,25 @@ pub struct Round {
 
 /// Keeps one blob.
 pub(super) enum Lease {
-    Submission {
-        request: String,
-        until: Instant,
-    },
-    /// It has no time limit, as a checkpoint is never given up, so an empty file carries it over a restart.
-    Checkpoint(Round),
-    /// The blob was found at start.
-    Found {
-        until: Instant,
-    },
+    /// An empty file carries it over a restart. A checkpoint is never given up, so only a submission minds `since`.
+    Claimed { claim: Claim, since: Instant },
     /// For as long as this lives.
     Reader(Weak<()>),
 }
 
 impl Lease {
-    pub(super) fn holds(&self, state: &ClusterState, is_used: bool, now: Instant) -> bool {
+    pub(super) fn holds(&self, state: &ClusterState, now: Instant) -> bool {
         match self {
-            Self::Submission { request, until } => now < *until && state.submitted_as(request).is_none(),
-            Self::Checkpoint(round) => !round.is_over(state),
-            Self::Found { until } => now < *until && !is_used,
+            Self::Claimed { claim: Claim::Submission(request), since } => {
+                now < *since + SUBMISSION_WAIT && state.submitted_as(request).is_none()
+            }
+            Self::Claimed { claim: Claim::Checkpoint(round), .. } => !round.is_over(state),
             Self::Reader(reader) => reader.strong_count() > 0,
         }
+    }
+
+    pub(super) fn is_for(&self, wanted: &Claim) -> bool {
+        matches!(self, Self::Claimed { claim, .. } if claim == wanted)
     }
 }
 
@@ -63,17 +57,28 @@ impl Round {
         let has_ended = record.attempt == self.attempt && !record.status.wants_workers();
         has_ended || record.attempt > self.attempt || record.checkpoint_number() >= self.number
     }
+}
 
-    /// The empty file that stands for this round's lease on a blob.
+impl Claim {
+    /// The empty file that stands for this claim's lease on a blob.
     pub(super) fn marker(&self, blob: &Path) -> PathBuf {
-        blob.with_added_extension(format!("{}.{}.{}", self.attempt, self.number, self.topology))
+        blob.with_added_extension(match self {
+            Self::Submission(request) => format!("submission.{request}"),
+            Self::Checkpoint(round) => format!("{}.{}.{}", round.attempt, round.number, round.topology),
+        })
     }
 
-    /// The blob and the round, if this is a marker.
+    /// The blob and the claim, if this is a marker.
     pub(super) fn of_marker(path: &Path) -> Option<(PathBuf, Self)> {
-        let mut parts = path.file_name()?.to_str()?.splitn(4, '.');
-        let blob = path.with_file_name(parts.next()?);
-        let (attempt, number) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-        Some((blob, Self { topology: parts.next()?.to_owned(), attempt, number }))
+        let (blob, rest) = path.file_name()?.to_str()?.split_once('.')?;
+        let claim = match rest.split_once('.')? {
+            ("submission", request) => Self::Submission(request.to_owned()),
+            (attempt, rest) => {
+                let (number, topology) = rest.split_once('.')?;
+                let (attempt, number) = (attempt.parse().ok()?, number.parse().ok()?);
+                Self::Checkpoint(Round { topology: topology.to_owned(), attempt, number })
+            }
+        };
+        Some((path.with_file_name(blob), claim))
     }
 }

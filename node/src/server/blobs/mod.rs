@@ -1,11 +1,14 @@
 //! Files that are too big for Raft: storing them by content, and moving them between nodes.
 
 pub mod archive;
+mod incoming;
 mod lease;
+mod space;
 mod store;
+mod turns;
+mod unpacked;
 mod upkeep;
 
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,11 +24,15 @@ use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 use tokio_util::io::ReaderStream;
 
+pub use self::incoming::Received;
 pub use self::lease::{Claim, Round};
-pub use self::store::{BlobStore, Pin, Received, is_next};
-pub use self::upkeep::upkeep;
+pub use self::space::{is_full, writing};
+pub use self::store::{BlobStore, Pin, is_next};
+pub use self::unpacked::provide;
+#[allow(unused_imports)]
+pub use self::upkeep::{stock, stock_on, upkeep};
+use super::Node;
 use super::peer::{self, Purpose, Request};
-use super::{Node, blocking};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -52,10 +59,14 @@ pub enum StoreError {
 
 /// No node gave a good copy of a blob.
 #[derive(Debug, thiserror::Error)]
-#[error("no node could send the blob {} ({causes})", hex::encode(hash))]
+#[error("there is no good copy of {} ({causes}); {remedy}", path.display())]
 pub struct FetchError {
     hash: [u8; 32],
+    path: PathBuf,
     causes: String,
+    remedy: &'static str,
+    /// Whether a copy failed on its way here, so that asking again may help even if no other node comes back.
+    may_be_at_hand: bool,
     /// Whether every node answered, so that asking again is of no use.
     pub is_lost: bool,
 }
@@ -67,6 +78,10 @@ enum Miss {
     Absent,
     #[error("its copy is damaged")]
     Damaged,
+    #[error("its copy cannot be read: {0}")]
+    Unreadable(String),
+    #[error(transparent)]
+    Unreachable(peer::PeerError),
     #[error(transparent)]
     Broken(#[from] io::Error),
 }
@@ -101,18 +116,44 @@ pub async fn store(node: &Arc<Node>, file: Received, claim: &Claim) -> Result<Bl
         None
     };
     let request = Request::Hold { blob: blob.clone(), claim: claim.clone(), content };
-    replicate(node, &mut blob, request).await?;
-    Ok(blob)
+    let stored = replicate(node, &mut blob, request).await;
+    // A worker tries its checkpoint again, but a submission has failed for good.
+    if stored.is_err() && matches!(claim, Claim::Submission(_)) {
+        for address in node.addresses() {
+            let (node, release) = (node.clone(), Request::Release(claim.clone()));
+            tokio::spawn(async move { peer::ask(&node, &address, release, STALL).await });
+        }
+    }
+    stored.map(|()| blob)
 }
 
+/// How long another node may take to fetch this much.
+fn time_for(bytes: u64) -> Duration {
+    STALL + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND)
+}
+
+fn voters(node: &Node) -> Vec<String> {
+    node.status().members.into_iter().filter(|peer| peer.voter).map(|peer| peer.address).collect()
+}
+
+/// A majority of voters that have changed meanwhile would not do, so the copies are then counted again.
 async fn replicate(node: &Arc<Node>, blob: &mut Blob, request: Request) -> Result<(), StoreError> {
-    let limit = STALL + Duration::from_secs(blob.size / SLOWEST_BYTES_A_SECOND);
+    loop {
+        let asked = voters(node);
+        copy_to(node, asked.clone(), blob, &request).await?;
+        if voters(node) == asked {
+            return Ok(());
+        }
+    }
+}
+
+async fn copy_to(node: &Arc<Node>, voters: Vec<String>, blob: &mut Blob, request: &Request) -> Result<(), StoreError> {
+    let limit = time_for(blob.size);
     // As tasks of their own, the copies beyond the majority go on after this returns.
     let copy = |address: String| {
         let (node, request) = (node.clone(), request.clone());
         tokio::spawn(async move { (peer::ask(&node, &address, request, limit).await, address) })
     };
-    let voters: Vec<_> = node.status().members.into_iter().filter(|peer| peer.voter).map(|peer| peer.address).collect();
     if !voters.contains(&node.member.peer) {
         // This copy counts for nothing, but speeds up a restore here.
         drop(copy(node.member.peer.clone()));
@@ -124,7 +165,7 @@ async fn replicate(node: &Arc<Node>, blob: &mut Blob, request: Request) -> Resul
         match copies.next().await {
             Some(Ok((Ok(_), address))) => {
                 stored += 1;
-                blob.holders.extend(Some(address).filter(|address| *address != node.member.peer));
+                blob.holders.extend(Some(address).filter(|address| !blob.holders.contains(address)));
             }
             Some(Ok((Err(error), address))) => causes.push(format!("{address}: {error}")),
             Some(Err(error)) => causes.push(error.to_string()),
@@ -141,7 +182,10 @@ pub async fn hold(node: &Node, blob: &Blob, claim: &Claim, content: Option<Vec<u
         Some(content) => keep_if_sound(node, &content[..], Piece { hash: blob.hash, size: blob.size })
             .await
             .map_err(io::Error::other),
-        None => Ok(fetch(node, blob).await.map(drop)?),
+        None => {
+            fetch(node, blob).await?;
+            node.blobs.sync_names().await
+        }
     }
 }
 
@@ -161,32 +205,48 @@ async fn fetch_piece(node: &Node, Piece { hash, size }: Piece) -> Result<(), Fet
 /// The blob's file on this node, downloaded first if it is missing or damaged.
 pub async fn fetch(node: &Node, blob: &Blob) -> Result<PathBuf, FetchError> {
     let (path, piece) = (node.blobs.path(&blob.hash), Piece { hash: blob.hash, size: blob.size });
-    let _turn = node.blobs.download_turn(&blob.hash).await;
-    let own = path.clone();
-    let miss = match blocking(move || is_next(&mut File::open(own)?, piece)).await {
+    let _turn = node.blobs.turns.take(&path).await;
+    let miss = match node.blobs.verify(piece).await {
         Ok(true) => return Ok(path),
         Ok(false) => Miss::Damaged,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Miss::Absent,
-        Err(error) => Miss::Broken(error),
+        Err(error) => error_of_copy(&error).map_or(Miss::Absent, Miss::Unreadable),
     };
+    let was_damaged = !matches!(miss, Miss::Absent);
     let mut misses = vec![(node.member.peer.clone(), miss)];
     let others = node.addresses().into_iter().filter(|address| !blob.holders.contains(address));
     for address in blob.holders.iter().cloned().chain(others).filter(|address| *address != node.member.peer) {
         match download(node, &address, piece).await {
+            Ok(()) if was_damaged => {
+                tracing::warn!("{} was damaged, and has been replaced from {address}", path.display());
+                return Ok(path);
+            }
             Ok(()) => return Ok(path),
             Err(miss) => misses.push((address, miss)),
         }
     }
-    let is_lost = !misses.iter().any(|(_, miss)| matches!(miss, Miss::Broken(_)));
+    let may_be_at_hand = misses.iter().any(|(_, miss)| matches!(miss, Miss::Broken(_)));
+    let is_lost = misses.iter().all(|(_, miss)| matches!(miss, Miss::Absent | Miss::Damaged));
+    let remedy = match is_lost {
+        true => "put a good one there from a backup, or kill the topology and submit it again",
+        false => "it is fetched as soon as that has been put right",
+    };
     let causes: Vec<String> = misses.iter().map(|(address, miss)| format!("{address}: {miss}")).collect();
-    Err(FetchError { hash: blob.hash, causes: causes.join("; "), is_lost })
+    Err(FetchError { hash: blob.hash, path, causes: causes.join("; "), remedy, may_be_at_hand, is_lost })
+}
+
+/// Why a copy cannot be read, or `None` if there is none.
+fn error_of_copy(error: &io::Error) -> Option<String> {
+    (error.kind() != io::ErrorKind::NotFound).then(|| error.to_string())
 }
 
 async fn download(node: &Node, address: &str, piece: Piece) -> Result<(), Miss> {
-    let mut stream = node.peers.open(address, &Purpose::Download(piece.hash)).await.map_err(io::Error::other)?;
+    let mut stream = node.peers.open(address, &Purpose::Download(piece.hash)).await.map_err(Miss::Unreachable)?;
     let size = timeout(STALL, frame::read::<Option<u64>>(&mut stream)).await.map_err(io::Error::from)?;
     if size.map_err(io::Error::other)?.ok_or(Miss::Absent)? != piece.size {
         return Err(Miss::Damaged);
+    }
+    if piece.size >= incoming::WRITE_BYTES as u64 {
+        space::check_room(&node.folders.scratch(), piece.size).map_err(writing(&node.blobs.path(&piece.hash)))?;
     }
     keep_if_sound(node, stream, piece).await
 }

@@ -1,30 +1,37 @@
 //! This node's blobs on disk, each named by its SHA-256.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use gale_raft::state::{ClusterState, Piece};
 use parking_lot::Mutex;
 use ring::digest;
-use tempfile::TempPath;
 
-use super::lease::{Claim, Lease, Round, SUBMISSION_WAIT, WAIT_AT_START};
+use super::incoming::{Incoming, Received, WRITE_BYTES};
+use super::lease::{Claim, Lease};
+use super::space::writing;
+use super::turns::Turns;
 use crate::server::blocking;
 use crate::server::folders::{self, Folders, unless_missing};
 
-const WRITE_BYTES: usize = 1 << 20;
+/// A blob that seems untouched is still read again after this long, since a disk can rot without a trace.
+const TRUSTED_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// A file's length, and when it was last written.
+type Stamp = (u64, SystemTime);
 
 /// The blobs of one node.
 pub struct BlobStore {
     folders: Folders,
     leases: Mutex<HashMap<PathBuf, Vec<Lease>>>,
-    /// One for each first byte of a hash, so that a blob is not downloaded twice at once.
-    downloads: [tokio::sync::Mutex<()>; 256],
+    /// What each blob looked like when it last matched its hash, and when that was.
+    sound: Mutex<HashMap<PathBuf, (Stamp, Instant)>>,
+    /// So that nothing is downloaded or unpacked twice at once.
+    pub(super) turns: Turns,
 }
 
 /// Keeps blobs on this node until it is dropped.
@@ -32,73 +39,78 @@ pub struct Pin {
     _alive: Arc<()>,
 }
 
-/// A file that is still arriving. Dropping it removes it.
-pub struct Incoming {
-    file: Arc<File>,
-    path: TempPath,
-    digest: digest::Context,
-    unwritten: Vec<u8>,
-    size: u64,
-}
-
-/// A whole file that is not stored yet. Dropping it removes it.
-pub struct Received {
-    path: TempPath,
-    pub hash: [u8; 32],
-    pub size: u64,
-}
-
 impl BlobStore {
     pub fn open(folders: &Folders) -> io::Result<Self> {
-        let until = Instant::now() + WAIT_AT_START;
         let mut leases = HashMap::<_, Vec<_>>::new();
         for entry in fs::read_dir(folders.blobs())? {
-            let path = entry?.path();
-            let marked = Round::of_marker(&path).map(|(blob, round)| (blob, Lease::Checkpoint(round)));
-            let (blob, lease) = marked.unwrap_or((path, Lease::Found { until }));
-            leases.entry(blob).or_default().push(lease);
+            if let Some((blob, claim)) = Claim::of_marker(&entry?.path()) {
+                leases.entry(blob).or_default().push(Lease::Claimed { claim, since: Instant::now() });
+            }
         }
-        let leases = Mutex::new(leases);
-        Ok(Self { folders: folders.clone(), leases, downloads: std::array::from_fn(|_| Default::default()) })
+        Ok(Self { folders: folders.clone(), leases: leases.into(), sound: Mutex::default(), turns: Turns::default() })
     }
 
     pub fn path(&self, hash: &[u8; 32]) -> PathBuf {
         self.folders.blobs().join(hex::encode(hash))
     }
 
-    pub async fn download_turn(&self, hash: &[u8; 32]) -> tokio::sync::MutexGuard<'_, ()> {
-        self.downloads[usize::from(hash[0])].lock().await
-    }
-
-    /// Starts a new file. Any blob may be an author's binary, so all are executable.
+    /// Starts a new file.
     pub fn receive(&self) -> io::Result<Incoming> {
-        let file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempfile_in(self.folders.scratch());
-        let (file, path) = file?.into_parts();
-        let digest = digest::Context::new(&digest::SHA256);
-        Ok(Incoming { file: file.into(), path, digest, unwritten: Vec::new(), size: 0 })
+        Incoming::new(&self.folders.scratch())
     }
 
     /// Stores a file so that it survives a loss of power.
     pub async fn keep(&self, received: Received) -> io::Result<()> {
-        let (path, folder) = (self.path(&received.hash), self.folders.blobs());
-        blocking(move || {
+        let path = self.path(&received.hash);
+        let place = path.clone();
+        let stored = blocking(move || {
             File::open(&received.path)?.sync_all()?;
-            received.path.persist(path)?;
-            File::open(folder)?.sync_all()
-        })
-        .await
+            received.path.persist(&place)?;
+            stamp(&place)
+        });
+        let stamp = stored.await.map_err(writing(&path))?;
+        self.sync_names().await?;
+        self.sound.lock().insert(path, (stamp, Instant::now()));
+        Ok(())
+    }
+
+    /// Sees that the names of blobs and markers survive a loss of power.
+    pub(super) async fn sync_names(&self) -> io::Result<()> {
+        let folder = self.folders.blobs();
+        blocking(move || File::open(&folder).and_then(|folder| folder.sync_all()).map_err(writing(&folder))).await
+    }
+
+    /// Reads all of a blob, and says whether it matches its hash.
+    pub(super) async fn verify(&self, piece: Piece) -> io::Result<bool> {
+        let path = self.path(&piece.hash);
+        let own = path.clone();
+        let read = blocking(move || Ok((stamp(&own)?, is_next(&mut File::open(own)?, piece)?))).await;
+        let mut sound = self.sound.lock();
+        sound.remove(&path);
+        let (stamp, matches) = read?;
+        let is_sound = matches && stamp.0 == piece.size;
+        sound.extend(is_sound.then(|| (path, (stamp, Instant::now()))));
+        Ok(is_sound)
+    }
+
+    /// Whether a blob has lately matched its hash, and shows no sign of a change since.
+    pub(super) fn is_known_sound(&self, hash: &[u8; 32]) -> bool {
+        let path = self.path(hash);
+        let known = self.sound.lock().get(&path).copied();
+        known.is_some_and(|(then, at)| at.elapsed() < TRUSTED_FOR && stamp(&path).is_ok_and(|now| now == then))
     }
 
     /// Protects a blob until Raft refers to it or never will. Call it before storing the blob.
     pub fn lease(&self, hash: &[u8; 32], claim: &Claim, now: Instant) -> io::Result<()> {
         let (path, mut leases) = (self.path(hash), self.leases.lock());
-        let lease = match claim {
-            Claim::Submission(request) => Lease::Submission { request: request.clone(), until: now + SUBMISSION_WAIT },
-            Claim::Checkpoint(round) => File::create(round.marker(&path)).map(|_| Lease::Checkpoint(round.clone()))?,
-        };
-        leases.entry(path).or_default().push(lease);
+        File::create(claim.marker(&path)).map_err(writing(&path))?;
+        leases.entry(path).or_default().push(Lease::Claimed { claim: claim.clone(), since: now });
         Ok(())
+    }
+
+    /// Ends the leases of something that has failed.
+    pub fn release(&self, claim: &Claim) {
+        self.leases.lock().values_mut().for_each(|leases| leases.retain(|lease| !lease.is_for(claim)));
     }
 
     /// Protects blobs that are about to be fetched and read.
@@ -113,8 +125,8 @@ impl BlobStore {
     /// Removes the blobs that Raft does not refer to and no lease protects.
     pub fn sweep(&self, state: &ClusterState, now: Instant) -> io::Result<()> {
         let used: HashSet<PathBuf> = state.pieces().map(|piece| self.path(&piece.hash)).collect();
-        self.leases.lock().retain(|path, leases| {
-            leases.retain(|lease| lease.holds(state, used.contains(path), now));
+        self.leases.lock().retain(|_, leases| {
+            leases.retain(|lease| lease.holds(state, now));
             !leases.is_empty()
         });
         for path in folders::entries(&self.folders.blobs()).filter(|path| !used.contains(path)) {
@@ -122,12 +134,12 @@ impl BlobStore {
             let _open = File::open(&path);
             // The lock is held so that a blob is not leased and removed at the same moment.
             let leases = self.leases.lock();
-            let is_leased = match Round::of_marker(&path) {
-                Some((blob, round)) => (leases.get(&blob).into_iter().flatten())
-                    .any(|lease| matches!(lease, Lease::Checkpoint(held) if *held == round)),
+            let is_leased = match Claim::of_marker(&path) {
+                Some((blob, claim)) => leases.get(&blob).into_iter().flatten().any(|lease| lease.is_for(&claim)),
                 None => leases.contains_key(&path),
             };
             if !is_leased {
+                self.sound.lock().remove(&path);
                 unless_missing(fs::remove_file(&path))?;
             }
         }
@@ -145,41 +157,16 @@ pub fn is_next(reader: &mut impl Read, piece: Piece) -> io::Result<bool> {
     Ok(content.limit() == 0 && digest.finish().as_ref() == piece.hash)
 }
 
-impl Incoming {
-    pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.digest.update(bytes);
-        self.size += bytes.len() as u64;
-        self.unwritten.extend_from_slice(bytes);
-        if self.unwritten.len() >= WRITE_BYTES { self.flush().await } else { Ok(()) }
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
-    /// Closes the file, as the system will not run one that is open for writing.
-    pub async fn finish(mut self) -> io::Result<Received> {
-        self.flush().await?;
-        let hash = self.digest.finish().as_ref().try_into().map_err(io::Error::other)?;
-        Ok(Received { path: self.path, hash, size: self.size })
-    }
-
-    async fn flush(&mut self) -> io::Result<()> {
-        let (file, bytes) = (self.file.clone(), std::mem::take(&mut self.unwritten));
-        blocking(move || file.as_ref().write_all(&bytes)).await
-    }
-}
-
-impl Received {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
+fn stamp(path: &Path) -> io::Result<Stamp> {
+    let file = fs::metadata(path)?;
+    Ok((file.len(), file.modified()?))
 }
 
 #[cfg(test)]
 mod tests {
     use gale_raft::state::{Blob, Command};
 
+    use super::super::lease::{Round, SUBMISSION_WAIT};
     use super::*;
     use crate::server::fixtures;
 
@@ -206,6 +193,8 @@ mod tests {
         let mut state = ClusterState::default();
         let survives = |state: &ClusterState, now| store.sweep(state, now).map(|()| path.exists()).unwrap();
         assert!(survives(&state, now));
+        BlobStore::open(&store.folders).unwrap().sweep(&state, now).unwrap();
+        assert!(path.exists(), "a restart must not end the lease");
 
         let topology = fixtures::submit(&mut state, submission);
         assert!(survives(&state, now + SUBMISSION_WAIT));

@@ -1,19 +1,24 @@
-//! Keeps a node's blobs in line with Raft: unused ones go, and a voter fetches those that it lacks.
+//! Keeps a node's blobs in line with Raft: unused ones go, and a voter fetches those that are missing or damaged.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use gale_raft::state::Piece;
 use tokio::time::{sleep, timeout};
 
-use super::fetch_piece;
-use crate::server::{Node, blocking, folders};
+use super::{AT_ONCE, FetchError, fetch_piece, time_for};
+use crate::server::peer::{self, Request};
+use crate::server::{Node, blocking};
 
 /// Every checkpoint changes the state, so sweeps are spaced.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const REPAIR_PAUSE: Duration = Duration::from_secs(1);
 
 /// Runs for as long as the node does. The replica must have caught up first.
 pub async fn upkeep(node: &Arc<Node>) -> Infallible {
@@ -36,20 +41,59 @@ async fn sweep(node: &Arc<Node>) -> Infallible {
 }
 
 /// Without this, what was stored while a voter was away would survive one failure fewer.
-async fn repair(node: &Node) -> Infallible {
+async fn repair(node: &Arc<Node>) -> Infallible {
+    let mut told = HashSet::new();
     loop {
+        let mut failures = Vec::new();
         if node.status().members.iter().any(|peer| peer.id == node.member.id && peer.voter) {
-            let (state, folder) = (node.state(), node.folders.blobs());
-            let present = blocking(move || Ok(folders::entries(&folder).collect::<HashSet<PathBuf>>())).await;
-            let present = present.unwrap_or_default();
-            let mut lacking: Vec<_> = state.pieces().collect();
-            lacking.retain(|piece| !present.contains(&node.blobs.path(&piece.hash)));
-            for piece in lacking {
-                if let Err(error) = fetch_piece(node, piece).await {
-                    tracing::debug!("cannot copy a blob to this node: {error}");
-                }
-            }
+            failures = fetch_all(node).await;
         }
-        sleep(LONGEST_PAUSE).await;
+        told.retain(|hash| failures.iter().any(|failure| failure.hash == *hash));
+        for failure in failures.iter().filter(|failure| told.insert(failure.hash)) {
+            tracing::warn!("this node is short of a copy: {failure}");
+        }
+        sleep(if failures.is_empty() { REPAIR_PAUSE } else { LONGEST_PAUSE }).await;
     }
+}
+
+/// Makes sure of every blob that the state refers to. Returns the failures of those that it still does at the end.
+async fn fetch_all(node: &Arc<Node>) -> Vec<FetchError> {
+    let (checker, mut doubtful) = (node.clone(), needed(node));
+    let doubtful = blocking(move || {
+        doubtful.retain(|piece| !checker.blobs.is_known_sound(&piece.hash));
+        Ok(doubtful)
+    });
+    let doubtful = doubtful.await.unwrap_or_else(|_| needed(node));
+    let _pin = node.blobs.pin(&doubtful);
+    let results: Vec<_> =
+        stream::iter(doubtful).map(|piece| fetch_piece(node, piece)).buffer_unordered(AT_ONCE).collect().await;
+    let mut failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
+    if !failures.is_empty() {
+        // Others remove a blob as soon as they hear that a later checkpoint has replaced it.
+        _ = node.replica.sync().await;
+        let still: HashSet<_> = needed(node).iter().map(|piece| piece.hash).collect();
+        failures.retain(|failure| still.contains(&failure.hash));
+    }
+    failures
+}
+
+fn needed(node: &Node) -> Vec<Piece> {
+    node.state().pieces().map(|piece| (piece.hash, piece)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+/// Brings every blob that has been acknowledged to this node, apart from those that no node within reach has.
+pub async fn stock(node: &Arc<Node>) -> io::Result<()> {
+    node.replica.sync().await.map_err(io::Error::other)?;
+    fetch_all(node).await.into_iter().find(|failure| failure.may_be_at_hand).map_or(Ok(()), |it| Err(it.into()))
+}
+
+/// Has the nodes at these peer addresses [`stock`] themselves.
+#[allow(dead_code)]
+pub async fn stock_on(node: &Arc<Node>, addresses: &[String]) -> io::Result<()> {
+    let limit = time_for(needed(node).iter().fold(0, |sum, piece| piece.size.saturating_add(sum)));
+    let asks: Vec<_> = addresses.iter().map(|address| peer::ask(node, address, Request::Stock, limit)).collect();
+    for (address, reply) in addresses.iter().zip(join_all(asks).await) {
+        reply.map_err(|error| io::Error::other(format!("the node at {address} cannot copy the blobs: {error}")))?;
+    }
+    Ok(())
 }

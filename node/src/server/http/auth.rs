@@ -1,18 +1,21 @@
 //! Who may read and who may change: bearer tokens, and the cookie that signing in sets.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
-use gale_wire::token::{self, Access};
+use gale_raft::state::{ClusterState, Refusal};
+use gale_wire::token::{self, Access, Claims, TokenError};
 use serde::Deserialize;
 
 use super::IsTls;
 use super::error::{ApiError, wants_page};
+use super::needs::Need;
+use super::queries::no_function;
 use crate::server::Node;
 
 const COOKIE: &str = "gale-session=";
@@ -26,24 +29,71 @@ pub struct SignIn {
 }
 
 /// Lets through only requests that a valid token allows.
-pub async fn guard(State(node): State<Arc<Node>>, mut request: Request, next: Next) -> Response {
-    let is_read = request.method().is_safe();
+pub async fn guard(State(node): State<Arc<Node>>, request: Request, next: Next) -> Response {
+    let need = Need::of(request.method(), request.uri().path());
+    if need == Need::Nothing {
+        return next.run(request).await;
+    }
+    let is_safe = request.method().is_safe();
     // A browser adds cookies to requests that other sites start, so a cookie counts for reads alone.
-    let token = bearer(request.headers()).or_else(|| cookie(request.headers()).filter(|_| is_read));
-    let claims = match token {
-        Some(token) => token::verify(&node.secret, token, SystemTime::now()).map_err(|error| error.to_string()),
-        None => Err("send the header `Authorization: Bearer TOKEN`; `gale token` prints a token".to_owned()),
+    let token = bearer(request.headers()).or_else(|| cookie(request.headers()).filter(|_| is_safe));
+    let verdict = match token.map(str::to_owned) {
+        Some(token) => judge(&node, &token, &need).await,
+        None => Err(unauthorized("send the header `Authorization: Bearer TOKEN`; `gale token` prints a token")),
     };
-    match claims {
-        Ok(claims) if is_read || claims.access == Access::Admin => {
-            request.extensions_mut().insert(claims.access);
-            next.run(request).await
+    match verdict {
+        Ok(()) => next.run(request).await,
+        Err(error) if error.0 != StatusCode::UNAUTHORIZED => error.into_response(),
+        Err(_) if is_safe && wants_page(&request) => Redirect::to("/signin").into_response(),
+        Err(error) => ([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response(),
+    }
+}
+
+fn unauthorized(cause: impl ToString) -> ApiError {
+    ApiError(StatusCode::UNAUTHORIZED, cause.to_string())
+}
+
+fn claims_of(node: &Node, token: &str) -> Result<Claims, TokenError> {
+    let claims = token::verify(&node.keys.secret(), token, SystemTime::now())?;
+    if node.state().security.is_revoked(&claims.id) { Err(TokenError::Revoked) } else { Ok(claims) }
+}
+
+async fn judge(node: &Node, token: &str, need: &Need) -> Result<(), ApiError> {
+    let claims = claims_of(node, token).map_err(unauthorized)?;
+    let depends_on_state = !matches!(need, Need::Read | Need::Change);
+    match permit(&claims, need, &node.state()) {
+        Ok(()) if *need != Need::Change => return Ok(()),
+        Err(refusal) if !depends_on_state => return Err(refusal),
+        _ => {}
+    }
+    // This replica may not have heard of a revocation or a new topology yet. Without a majority it cannot.
+    _ = node.replica.sync().await;
+    permit(&claims_of(node, token).map_err(unauthorized)?, need, &node.state())
+}
+
+fn permit(claims: &Claims, need: &Need, state: &ClusterState) -> Result<(), ApiError> {
+    let forbidden = |cause: String| Err(ApiError(StatusCode::FORBIDDEN, cause));
+    let served = if let Need::Call(function) = need { state.serving(function) } else { None };
+    if let Some(own) = &claims.topology {
+        let record = match need {
+            Need::Query(id) | Need::Post(id) if id == own && state.find(id).is_none() => {
+                return Err(Refusal::NoTopology(id.clone()).into());
+            }
+            Need::Query(id) | Need::Post(id) => state.find(id).map(Arc::as_ref),
+            _ => served.map(|(record, _)| record),
+        };
+        if !record.is_some_and(|record| record.topology().name == *own || record.id == *own) {
+            return forbidden(format!("this token is only for querying {own} and posting events to it"));
         }
-        Ok(_) => ApiError(StatusCode::FORBIDDEN, "this token is read-only".to_owned()).into_response(),
-        Err(_) if is_read && wants_page(&request) => Redirect::to("/signin").into_response(),
-        Err(cause) => {
-            ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError(StatusCode::UNAUTHORIZED, cause)).into_response()
+    }
+    match (claims.access, need, served) {
+        (Access::Admin, ..) | (_, Need::Nothing | Need::Read | Need::Query(_), _) => Ok(()),
+        (_, Need::Call(_), Some((_, spout))) if spout.calls_only_read() => Ok(()),
+        (_, Need::Call(_), Some((_, spout))) => {
+            forbidden(format!("this token is read-only, and spout `{}` does not have `read_only: true`", spout.id))
         }
+        (_, Need::Call(function), None) => Err(no_function(state, function)),
+        (_, Need::Change | Need::Post(_), _) => forbidden("this token is read-only".to_owned()),
     }
 }
 
@@ -74,15 +124,18 @@ pub async fn signin_form(
 }
 
 fn sign_in(node: &Node, IsTls(is_tls): IsTls, SignIn { token, next }: SignIn) -> Response {
-    let claims = match token.map(|token| token::verify(&node.secret, token.trim(), SystemTime::now())) {
+    let refuse = |status, cause: &str| (status, Html(gale_ui::signin_page(Some(cause)))).into_response();
+    let mut claims = match token.map(|token| claims_of(node, token.trim())) {
         None => return Html(gale_ui::signin_page(None)).into_response(),
-        Some(Err(error)) => {
-            return (StatusCode::UNAUTHORIZED, Html(gale_ui::signin_page(Some(&error.to_string())))).into_response();
-        }
+        Some(Err(error)) => return refuse(StatusCode::UNAUTHORIZED, &error.to_string()),
         Some(Ok(claims)) => claims,
     };
-    // Every port of a host gets its cookies, so this one holds a token that can change nothing.
-    let session = token::issue(&node.secret, Access::ReadOnly, UNIX_EPOCH, Duration::from_secs(claims.expires));
+    if let Err(ApiError(status, cause)) = permit(&claims, &Need::Read, &node.state()) {
+        return refuse(status, &cause);
+    }
+    // Every port of a host gets its cookies, so this one can change nothing. It ends with the token, whose id it has.
+    claims.access = Access::ReadOnly;
+    let session = token::issue(&node.keys.secret(), &claims);
     let secure = if is_tls { "; Secure" } else { "" };
     let cookie = format!("{COOKIE}{session}; Path=/; HttpOnly; SameSite=Strict{secure}");
     let next = next.filter(|path| path.starts_with("/topology/") && path.bytes().all(|byte| byte.is_ascii_graphic()));

@@ -6,10 +6,10 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use gale_raft::RequestError;
-use gale_raft::state::Refusal;
+use gale_raft::state::{Refusal, SecurityRefusal};
 use gale_wire::api::ErrorBody;
 
-use crate::server::blobs::StoreError;
+use crate::server::blobs::{StoreError, is_full};
 use crate::server::savepoint::ExportError;
 use crate::server::submit::SubmitError;
 use crate::server::views::ViewError;
@@ -43,7 +43,7 @@ impl From<RequestError> for ApiError {
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
-            Refusal::NoTopology(_) => StatusCode::NOT_FOUND,
+            Refusal::NoTopology(_) | Refusal::Security(SecurityRefusal::NoSecret(..)) => StatusCode::NOT_FOUND,
             Refusal::StateWithoutComponent(_) | Refusal::NoCheckpoints(_) => StatusCode::BAD_REQUEST,
             _ => StatusCode::CONFLICT,
         };
@@ -55,10 +55,14 @@ impl From<SubmitError> for ApiError {
     fn from(error: SubmitError) -> Self {
         match error {
             SubmitError::Invalid(cause) => Self::bad_request(cause),
+            SubmitError::Refused(Refusal::Security(refusal)) => Self::bad_request(refusal),
             SubmitError::Refused(refusal) => refusal.into(),
             SubmitError::Raft(error) => error.into(),
             SubmitError::Store(StoreError::TooFewCopies { .. }) => {
                 Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+            }
+            SubmitError::Disk(ref cause) | SubmitError::Store(StoreError::Disk(ref cause)) if is_full(cause) => {
+                Self(StatusCode::INSUFFICIENT_STORAGE, error.to_string())
             }
             SubmitError::Disk(_) | SubmitError::Store(StoreError::Disk(_)) => {
                 Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())

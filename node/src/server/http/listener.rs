@@ -1,13 +1,16 @@
 //! Accepts HTTP connections, with TLS where it is due. Each has a task of its own, so a slow one holds up no other.
 
+use std::collections::hash_map::{Entry, HashMap};
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::{Extension, Router};
-use gale_wire::tls::HANDSHAKE_TIMEOUT;
+use gale_wire::tls::{HANDSHAKE_TIMEOUT, TlsError};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -29,11 +32,44 @@ const TLS_HANDSHAKE: u8 = 0x16;
 
 const USE_HTTPS: &str = r#"{"error":"Bad Request","errorMessage":"this port serves HTTPS; use an https:// address"}"#;
 
+/// The most of the cluster's own certificates that are kept.
+const MOST_CERTIFICATES: usize = 64;
+
+/// Where a connection's certificate comes from.
+pub enum Tls {
+    Users(TlsAcceptor),
+    /// One is made for these hosts and the address that was dialled, so that it fits on every interface.
+    Own {
+        hosts: Vec<String>,
+        made: Mutex<HashMap<(IpAddr, String), TlsAcceptor>>,
+    },
+}
+
+impl Tls {
+    fn acceptor(&self, node: &Node, ip: IpAddr) -> Result<TlsAcceptor, TlsError> {
+        let (hosts, mut made) = match self {
+            Self::Users(acceptor) => return Ok(acceptor.clone()),
+            Self::Own { hosts, made } => (hosts, made.lock()),
+        };
+        if made.len() > MOST_CERTIFICATES {
+            made.clear();
+        }
+        let held = node.keys.held();
+        Ok(match made.entry((ip, held.secret.fingerprints().concat())) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => {
+                let hosts = [hosts, &[ip.to_canonical().to_string()][..]].concat();
+                place.insert(Arc::new(held.authority.https_config(&hosts)?).into()).clone()
+            }
+        })
+    }
+}
+
 /// How to secure the HTTP port, or `None` to serve it plain.
-pub fn tls(node: &Node, options: &NodeOptions, listener: &TcpListener) -> Result<Option<TlsAcceptor>, NodeError> {
+pub fn tls(node: &Node, options: &NodeOptions, listener: &TcpListener) -> Result<Option<Tls>, NodeError> {
     let ip = listener.local_addr().map_err(NodeError::Process)?.ip();
-    let config = match &options.http_certificate {
-        Some(files) => users_config(files)?,
+    let tls = match &options.http_certificate {
+        Some(files) => Tls::Users(Arc::new(users_config(files)?).into()),
         None if ip.is_loopback() || options.insecure_http => return Ok(None),
         None => {
             let asked = options.http.rsplit_once(':').map_or("localhost", |(host, _)| host);
@@ -41,10 +77,12 @@ pub fn tls(node: &Node, options: &NodeOptions, listener: &TcpListener) -> Result
             let hosts = [node.member.host.as_str(), asked, "localhost", "127.0.0.1", "::1"]
                 .into_iter()
                 .chain(own_name.as_deref());
-            node.authority.https_config(&hosts.map(|host| unbracketed(host).to_owned()).collect::<Vec<_>>())?
+            Tls::Own { hosts: hosts.map(|host| unbracketed(host).to_owned()).collect(), made: Mutex::default() }
         }
     };
-    Ok(Some(Arc::new(config).into()))
+    // A name that no certificate can hold should stop the node now.
+    tls.acceptor(node, ip)?;
+    Ok(Some(tls))
 }
 
 fn users_config(CertificateFiles { certificate, key }: &CertificateFiles) -> Result<ServerConfig, NodeError> {
@@ -62,15 +100,16 @@ fn users_config(CertificateFiles { certificate, key }: &CertificateFiles) -> Res
 }
 
 /// Serves HTTP for as long as the node runs.
-pub async fn serve(node: Arc<Node>, tls: Option<TlsAcceptor>, listener: TcpListener) {
-    let router = router(node).layer(Extension(IsTls(tls.is_some())));
+pub async fn serve(node: Arc<Node>, tls: Option<Tls>, listener: TcpListener) {
+    let router = router(node.clone()).layer(Extension(IsTls(tls.is_some())));
+    let tls = tls.map(Arc::new);
     // However many clients there are, Raft and the workers keep the other half of the files.
     let room = Arc::new(Semaphore::new(open_files() as usize / 2));
     while let Ok(place) = room.clone().acquire_owned().await {
         let socket = accept(&listener).await;
-        let (router, tls) = (router.clone(), tls.clone());
+        let (node, router, tls) = (node.clone(), router.clone(), tls.clone());
         tokio::spawn(async move {
-            if let Err(error) = connection(socket, tls, router).await {
+            if let Err(error) = connection(&node, socket, tls, router).await {
                 tracing::debug!("an HTTP connection ended: {error}");
             }
             drop(place);
@@ -78,12 +117,13 @@ pub async fn serve(node: Arc<Node>, tls: Option<TlsAcceptor>, listener: TcpListe
     }
 }
 
-async fn connection(mut socket: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> std::io::Result<()> {
+async fn connection(node: &Node, mut socket: TcpStream, tls: Option<Arc<Tls>>, router: Router) -> std::io::Result<()> {
     socket.set_nodelay(true)?;
     let Some(tls) = tls else { return requests(socket, router).await };
     let mut first = [0];
     timeout(HEADER_LIMIT, socket.peek(&mut first)).await??;
     if first[0] == TLS_HANDSHAKE {
+        let tls = tls.acceptor(node, socket.local_addr()?.ip()).map_err(std::io::Error::other)?;
         return requests(timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??, router).await;
     }
     let head = "HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length";

@@ -4,8 +4,10 @@ mod api;
 mod auth;
 mod error;
 mod listener;
+mod needs;
 mod pages;
 mod queries;
+mod security;
 mod upload;
 
 use std::sync::Arc;
@@ -27,8 +29,23 @@ const FORM_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy)]
 struct IsTls(bool);
 
+/// The guard lies around all routes, and [`needs`] says what each needs of a token.
 fn router(node: Arc<Node>) -> Router {
-    let guarded = Router::new()
+    routes()
+        .fallback(error::no_route)
+        .layer(from_fn_with_state(node.clone(), auth::guard))
+        .layer(DefaultBodyLimit::max(FORM_BYTES))
+        .layer(from_fn(error::shape))
+        .layer(map_response(protect))
+        .with_state(node)
+}
+
+fn routes() -> Router<Arc<Node>> {
+    Router::new()
+        .route("/healthz", get(api::health))
+        .route("/signin", get(auth::signin_link).post(auth::signin_form))
+        .route("/assets/{name}", get(pages::asset))
+        .merge(security::routes())
         .route("/", get(pages::cluster))
         .route("/topology/{id}", get(pages::topology))
         .route("/api/v1/cluster/summary", get(api::cluster))
@@ -45,17 +62,6 @@ fn router(node: Arc<Node>) -> Router {
         .route("/api/v1/topology/{id}/savepoint", post(api::savepoint))
         .route("/api/v1/topology/{id}/kill/{wait}", post(api::kill))
         .merge(queries::routes())
-        .fallback(error::no_route)
-        .layer(from_fn_with_state(node.clone(), auth::guard));
-    Router::new()
-        .route("/healthz", get(api::health))
-        .route("/signin", get(auth::signin_link).post(auth::signin_form))
-        .route("/assets/{name}", get(pages::asset))
-        .merge(guarded)
-        .layer(DefaultBodyLimit::max(FORM_BYTES))
-        .layer(from_fn(error::shape))
-        .layer(map_response(protect))
-        .with_state(node)
 }
 
 async fn protect(mut response: Response) -> Response {

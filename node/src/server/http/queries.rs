@@ -5,12 +5,11 @@ use std::sync::Arc;
 use axum::extract::{self, DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use gale_raft::state::{ClusterState, Status, TopologyRecord};
 use gale_topology::unknown;
 use gale_wire::api::StateReply;
 use gale_wire::request::{MOST_ARGUMENT_BYTES, Query, Refusal, Select};
-use gale_wire::token::Access;
 use serde::Deserialize;
 
 use super::error::ApiError;
@@ -94,37 +93,26 @@ struct Call {
     args: String,
 }
 
-async fn call_by_body(
-    node: State<Arc<Node>>,
-    access: Extension<Access>,
-    Path(function): Path<String>,
-    args: String,
-) -> Result<String, ApiError> {
-    call_by_path(node, access, Path(Call { function, args })).await
+async fn call_by_body(node: State<Arc<Node>>, Path(function): Path<String>, args: String) -> Result<String, ApiError> {
+    call_by_path(node, Path(Call { function, args })).await
 }
 
 async fn call_by_path(
     State(node): State<Arc<Node>>,
-    Extension(access): Extension<Access>,
     Path(Call { function, args }): Path<Call>,
 ) -> Result<String, ApiError> {
     let is_active = |record: &TopologyRecord| record.status == Status::Active;
     let is_served = |state: &ClusterState| state.serving(&function).is_some_and(|(record, _)| is_active(record));
     let state = state_where(&node, is_served).await?;
-    let Some((record, spout)) = state.serving(&function) else {
-        let functions = state.topologies.values().flat_map(|record| record.topology().functions());
-        return Err(
-            Refusal::Missing(unknown("there is no function", &function, functions.map(|(name, _)| name))).into()
-        );
-    };
-    // A call is a tuple like any other, so even a GET may change something.
-    if access != Access::Admin && !spout.calls_only_read() {
-        let cause = format!("this token is read-only, and spout `{}` does not have `read_only: true`", spout.id);
-        return Err(ApiError(StatusCode::FORBIDDEN, cause));
-    }
+    let (record, spout) = state.serving(&function).ok_or_else(|| no_function(&state, &function))?;
     if !is_active(record) {
         let name = &record.topology().name;
         return Err(Refusal::Unavailable(format!("{name}, which serves `{function}`, is not active")).into());
     }
     Ok(requests::call(&node, record, spout, args).await?)
+}
+
+pub fn no_function(state: &ClusterState, function: &str) -> ApiError {
+    let functions = state.topologies.values().flat_map(|record| record.topology().functions());
+    Refusal::Missing(unknown("there is no function", function, functions.map(|(name, _)| name))).into()
 }

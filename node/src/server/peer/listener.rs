@@ -23,7 +23,11 @@ pub async fn serve(node: Arc<Node>, endpoint: Endpoint, listener: TcpListener) {
         let (node, endpoint) = (node.clone(), endpoint.clone());
         tokio::spawn(async move {
             let from = socket.peer_addr().map(|address| address.ip().to_string()).unwrap_or_default();
-            match connection(&node, &endpoint, socket).await {
+            // Whoever connected may have had only the secret that is now dropped. All others connect again.
+            let retirement = node.keys.retirement();
+            let served =
+                tokio::select! { served = connection(&node, &endpoint, socket) => served, () = retirement => return };
+            match served {
                 Err(PeerError::Tls(
                     error @ (TlsError::SecretMismatch | TlsError::Greeting(FrameError::Version { .. })),
                 )) => tracing::warn!("refused a connection from {from}: {error}"),

@@ -38,6 +38,12 @@ pub enum Request {
     View(Query),
     /// Fetch this blob unless its content is here, and keep it for what is about to refer to it.
     Hold { blob: Blob, claim: blobs::Claim, content: Option<Vec<u8>> },
+    /// Nothing will refer to the blobs that are held for this.
+    Release(blobs::Claim),
+    /// Fetch every blob that the state refers to.
+    Stock,
+    /// Say which cluster secrets this node holds.
+    Fingerprints,
     /// For the leader: say which checkpoint of this topology all sinks have committed.
     Committed(String),
     /// Say which node this is.
@@ -56,6 +62,7 @@ pub enum Reply {
     Done,
     Failed(String),
     Committed(u64),
+    Fingerprints(Vec<String>),
     /// JSON text, or what was not found.
     View(Result<String, views::Missing>),
     Name(String),
@@ -93,6 +100,12 @@ async fn answer(node: &Arc<Node>, request: Request) -> Reply {
         Request::Committed(id) => Ok(Reply::Committed(node.nimbus.lock().ledger(&id).map_or(0, Ledger::committed))),
         Request::View(query) => views::as_leader(node, &query).await.map(Reply::View),
         Request::Hold { blob, claim, content } => blobs::hold(node, &blob, &claim, content).await.map(|()| Reply::Done),
+        Request::Release(claim) => {
+            node.blobs.release(&claim);
+            Ok(Reply::Done)
+        }
+        Request::Stock => blobs::stock(node).await.map(|()| Reply::Done),
+        Request::Fingerprints => Ok(Reply::Fingerprints(node.keys.secret().fingerprints())),
         Request::Member(name) => Ok(Reply::Member(node.state().members.get(&name).cloned())),
         Request::Name => Ok(Reply::Name(node.member.name.clone())),
         Request::Inspect { pattern, deep } => blocking(move || probe::inspect(&pattern, deep)).await.map(Reply::Files),

@@ -11,6 +11,7 @@ use tokio::io::{ReadHalf, WriteHalf};
 
 use super::listener::next_frame;
 use super::{PeerError, checkpoint};
+use crate::server::keys::secrets::Courier;
 use crate::server::{Node, RETRY};
 
 /// Serves a connection whose certificate is for this topology, until the worker closes it.
@@ -40,13 +41,17 @@ async fn relay(node: &Node, hello: &Hello, mut reader: ReadHalf<Stream>) -> Resu
 
 async fn direct(node: &Node, hello: &Hello, mut writer: WriteHalf<Stream>) -> Result<(), PeerError> {
     let mut states = node.replica.state();
-    let mut sent = None;
+    let (mut sent, mut courier) = (None, Courier::new(node));
     loop {
-        let directive = states.borrow_and_update().directive(&hello.id);
-        let Some(directive) = directive.or_else(|| sent.clone()) else {
-            sent = introduce(node, hello).await;
-            if let Some(directive) = &sent {
-                frame::write(&mut writer, directive).await?;
+        let state = states.borrow_and_update().clone();
+        // Before the plan, which may start tasks that need them.
+        if let Some(keys) = courier.news(&state, &hello.id)? {
+            frame::write(&mut writer, &Directive::Keys(keys)).await?;
+        }
+        let Some(directive) = state.directive(&hello.id).or_else(|| sent.clone()) else {
+            if is_stranger(node, hello).await {
+                frame::write(&mut writer, &Directive::Fenced).await?;
+                sent = Some(Directive::Fenced);
             }
             continue;
         };
@@ -54,19 +59,20 @@ async fn direct(node: &Node, hello: &Hello, mut writer: WriteHalf<Stream>) -> Re
             frame::write(&mut writer, &directive).await?;
             sent = Some(directive);
         }
-        if states.changed().await.is_err() {
-            return Ok(());
+        tokio::select! {
+            changed = states.changed() => if changed.is_err() { return Ok(()) },
+            () = courier.rotation() => {}
         }
     }
 }
 
 /// Records where a worker listens. A replica is up to date after a write, so a worker that it still does not know
 /// belongs to a cluster whose data is gone.
-async fn introduce(node: &Node, hello: &Hello) -> Option<Directive> {
+async fn is_stranger(node: &Node, hello: &Hello) -> bool {
     let listening = Command::Listening { worker: hello.id.clone(), pid: hello.pid, port: hello.port };
     if node.replica.write(listening).await.is_err() {
         tokio::time::sleep(RETRY).await;
-        return None;
+        return false;
     }
-    Some(node.state().directive(&hello.id).unwrap_or(Directive::Fenced))
+    node.state().directive(&hello.id).is_none()
 }

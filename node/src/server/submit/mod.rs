@@ -116,10 +116,10 @@ async fn unpack(node: &Node, resources: Option<&Received>) -> Result<tempfile::T
     let folder = tempfile::tempdir_in(node.folders.scratch())?;
     let Some(archive) = resources.map(|resources| resources.path().to_owned()) else { return Ok(folder) };
     blocking(move || archive::unpack(&archive, folder.path()).map(|()| folder)).await.map_err(|error| {
-        match error.kind() {
-            io::ErrorKind::StorageFull => error.into(),
-            _ => SubmitError::Invalid(format!("cannot unpack the part `resources`, which must be a .tar.gz: {error}")),
+        if blobs::is_full(&error) {
+            return blobs::writing(&node.folders.scratch())(error).into();
         }
+        SubmitError::Invalid(format!("cannot unpack the part `resources`, which must be a .tar.gz: {error}"))
     })
 }
 

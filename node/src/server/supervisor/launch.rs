@@ -1,19 +1,17 @@
 //! Starts one worker: its incarnation, its files, its command line and its boot message.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use gale_raft::state::{Command, Outcome, TopologyRecord};
 use gale_wire::worker::{Boot, WORKER_VARIABLE, WorkerId};
-use tokio::sync::OnceCell;
 
 use super::Progress;
 use super::process::{self, Process};
 use super::reconciler::Event;
-use crate::server::blobs::{self, archive};
-use crate::server::folders::unless_missing;
-use crate::server::{Node, blocking, wall_millis};
+use super::records::Records;
+use crate::server::{Node, blobs, wall_millis};
 
 /// What a worker may use beyond the loads that its executors declare.
 const BASE_MEBIBYTES: f64 = 256.0;
@@ -22,27 +20,22 @@ const BASE_MEBIBYTES: f64 = 256.0;
 const SHARE_OF_NODE: f64 = 0.8;
 
 /// The incarnation comes first, so that whatever goes wrong after it shows in the topology's status.
-pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32, unpacked: Arc<OnceCell<()>>) -> Progress {
+pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) -> Progress {
     let topology = record.id.clone();
     let start = Command::Start { topology, index, node: node.member.name.clone(), at_millis: wall_millis() };
     let Ok(Outcome::Started(worker)) = node.replica.write(start).await else {
         return Progress::Happened(Event::Refused((record.id.clone(), index)));
     };
-    match start_process(&node, &record, &worker, &unpacked).await {
+    match start_process(&node, &record, &worker).await {
         Ok(process) => Progress::Spawned(process),
         Err(error) => Progress::Happened(Event::Exited { worker, cause: format!("it could not be started: {error}") }),
     }
 }
 
-async fn start_process(
-    node: &Node,
-    record: &TopologyRecord,
-    worker: &WorkerId,
-    unpacked: &OnceCell<()>,
-) -> io::Result<Process> {
+async fn start_process(node: &Node, record: &TopologyRecord, worker: &WorkerId) -> io::Result<Process> {
     let folder = node.folders.topology(&record.id);
     let files = folder.join("files");
-    unpacked.get_or_try_init(|| unpack(node, record, &folder, files.clone())).await?;
+    blobs::provide(node, &record.submission, &files, &binary_path(&folder, record)).await?;
 
     let mut command = if record.submission.binary.is_some() {
         let mut command = process::command(&binary_path(&folder, record));
@@ -57,11 +50,12 @@ async fn start_process(
     let boot = Boot {
         id: worker.clone(),
         topology: record.submission.spec.text().to_owned(),
-        credentials: node.authority.worker_credentials(&record.id).map_err(io::Error::other)?,
+        credentials: node.keys.held().authority.worker_credentials(&record.id).map_err(io::Error::other)?,
         nodes: node.addresses(),
         listen_ip: node.machine.listen_ip,
         listen_ports: node.machine.ports.clone(),
         files,
+        log: Records::new(&folder, worker.index).log().to_owned(),
         cache: node.folders.cache(),
         memory_limit: memory_limit(record, worker.index, node.machine.capacity.memory),
     };
@@ -80,35 +74,4 @@ pub(super) fn memory_limit(record: &TopologyRecord, index: u32, node_mebibytes: 
 /// The binary takes its topology's name, so that it can be told apart in a list of processes.
 fn binary_path(folder: &Path, record: &TopologyRecord) -> PathBuf {
     folder.join("bin").join(&record.topology().name)
-}
-
-async fn unpack(node: &Node, record: &TopologyRecord, folder: &Path, files: PathBuf) -> io::Result<()> {
-    // A worker that an earlier node process started may be using the files. Since a reboot none can be, and the
-    // files may not have reached the disk.
-    let (receipt, boot) =
-        (folder.join("unpacked"), sysinfo::System::boot_time().map_err(io::Error::other)?.to_string());
-    if tokio::fs::read_to_string(&receipt).await.is_ok_and(|unpacked_in| unpacked_in == boot) {
-        return Ok(());
-    }
-    let fetch = async |blob| match blob {
-        Some(blob) => blobs::fetch(node, &blob).await.map(Some),
-        None => Ok(None),
-    };
-    let resources = fetch(record.submission.resources.clone()).await?;
-    let binary = fetch(record.submission.binary.clone()).await?;
-    let link = binary_path(folder, record);
-    blocking(move || {
-        unless_missing(fs::remove_dir_all(&files))?;
-        fs::create_dir_all(&files)?;
-        if let Some(resources) = resources {
-            archive::unpack(&resources, &files)?;
-        }
-        if let Some((binary, bin)) = binary.zip(link.parent()) {
-            fs::create_dir_all(bin)?;
-            unless_missing(fs::remove_file(&link))?;
-            fs::hard_link(binary, &link)?;
-        }
-        fs::write(receipt, boot)
-    })
-    .await
 }

@@ -7,7 +7,7 @@ mod records;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,6 @@ use futures_util::{FutureExt, StreamExt};
 use gale_raft::state::{Command, Outcome};
 use gale_wire::worker::WorkerId;
 use rustix::process::Signal;
-use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use self::process::Process;
@@ -39,8 +38,6 @@ struct Driver {
     supervisor: Supervisor,
     /// At most one for each seat and each folder being removed.
     work: FuturesUnordered<BoxFuture<'static, Progress>>,
-    /// Set once a topology's files are unpacked. That is done anew after a restart, since they are never synced.
-    unpacked: HashMap<String, Arc<OnceCell<()>>>,
 }
 
 /// Supervises until `stop`, and returns once no worker is left.
@@ -75,9 +72,8 @@ impl Driver {
         let survivors: Vec<Process> =
             topologies.iter().flat_map(|id| Process::survivors(&node.folders.topology(id))).collect();
         let supervisor = Supervisor::new(node.member.clone(), topologies);
-        let mut driver = Self { node, supervisor, work: FuturesUnordered::new(), unpacked: HashMap::new() };
+        let mut driver = Self { node, supervisor, work: FuturesUnordered::new() };
         for process in survivors {
-            driver.unpacked.insert(process.worker.topology.clone(), Arc::new(OnceCell::new_with(Some(()))));
             driver.take(Progress::Spawned(process));
         }
         driver
@@ -86,17 +82,11 @@ impl Driver {
     fn begin(&mut self, action: Action) {
         let node = self.node.clone();
         match action {
-            Action::Launch { record, index } => {
-                let unpacked = self.unpacked.entry(record.id.clone()).or_default().clone();
-                self.work.push(launch::launch(node, record, index, unpacked).boxed());
-            }
+            Action::Launch { record, index } => self.work.push(launch::launch(node, record, index).boxed()),
             Action::Vacate { worker, cause } => self.work.push(vacate(node, worker, cause).boxed()),
             Action::Terminate { pid } => process::signal_group(pid, Signal::TERM),
             Action::Kill { pid } => process::signal_group(pid, Signal::KILL),
-            Action::Discard { topology } => {
-                self.unpacked.remove(&topology);
-                self.work.push(discard(node, topology).boxed());
-            }
+            Action::Discard { topology } => self.work.push(discard(node, topology).boxed()),
         }
     }
 

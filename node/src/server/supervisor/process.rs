@@ -7,16 +7,15 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use gale_wire::frame;
-use gale_wire::worker::{Boot, WorkerId};
+use gale_wire::worker::{Boot, SECRET_VARIABLE_PREFIX, WorkerId};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process};
 use tokio::process::{Child, Command};
 
 use super::reconciler::Event;
 use super::records::Records;
 pub use super::records::with_last_words;
-use crate::server::blocking;
 
-/// How often the size of a log is looked at, and a process that is not this one's child.
+/// How often a process that is not this one's child is looked at.
 const POLL: Duration = Duration::from_millis(200);
 
 /// A running worker.
@@ -33,6 +32,11 @@ pub struct Process {
 pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_remove("GALE_SECRET").env_remove("GALE_TOKEN").process_group(0);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(SECRET_VARIABLE_PREFIX.as_bytes()) {
+            command.env_remove(name);
+        }
+    }
     command
 }
 
@@ -100,19 +104,11 @@ impl Process {
     pub async fn exit(mut self) -> Event {
         let how = loop {
             if let Some(child) = &mut self.child {
-                if let Ok(status) = tokio::time::timeout(POLL, child.wait()).await {
-                    break status.map_or_else(|error| format!("was lost ({error})"), describe);
-                }
+                break child.wait().await.map_or_else(|error| format!("was lost ({error})"), describe);
             } else if self.is_running() {
                 tokio::time::sleep(POLL).await;
             } else {
                 break "exited".to_owned();
-            }
-            if self.records.is_log_full() {
-                let records = self.records.clone();
-                if let Err(error) = blocking(move || records.turn_log()).await {
-                    tracing::warn!("{}: cannot shorten a worker's log: {error}", self.worker.topology);
-                }
             }
         };
         signal_group(self.pid, Signal::KILL);

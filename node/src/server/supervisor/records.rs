@@ -9,7 +9,6 @@ use gale_wire::worker::WorkerId;
 
 use crate::server::folders::{self, unless_missing};
 
-const MAX_LOG_BYTES: u64 = 64 << 20;
 const LAST_WORDS_BYTES: u64 = 2000;
 const LAST_WORDS_LINES: usize = 10;
 
@@ -44,15 +43,8 @@ impl Records {
         File::open(&self.log).is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    pub fn is_log_full(&self) -> bool {
-        fs::metadata(&self.log).is_ok_and(|log| log.len() > MAX_LOG_BYTES)
-    }
-
-    /// Empties the log in place, since the worker keeps it open.
-    pub fn turn_log(&self) -> io::Result<()> {
-        let copied = fs::copy(&self.log, self.earlier_log());
-        File::options().write(true).open(&self.log)?.set_len(0)?;
-        copied.map(drop)
+    pub fn log(&self) -> &Path {
+        &self.log
     }
 
     pub fn save(&self, worker: &WorkerId, pid: u32) -> io::Result<()> {

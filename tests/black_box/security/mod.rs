@@ -1,9 +1,14 @@
-//! Tokens and the cluster secret.
+//! Tokens, the cluster secret, and topologies' secrets.
+
+mod peers;
+mod rotation;
+mod secrets;
+mod tokens;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use gale_tests::{Http, Port, Topology, files_under, items, wait_for};
+use gale_tests::{Cluster, Http, Port, Topology, files_under, items, wait_for};
 
 use crate::{cluster, sandbox};
 
@@ -24,6 +29,11 @@ const CHANGES: [&str; 4] = [
     "/api/v1/topology/job/deactivate",
     "/api/v1/topology/job/kill/0",
 ];
+
+#[track_caller]
+fn set_secret(cluster: &Cluster, topology: &str, name: &str, value: &str) {
+    cluster.gale(&format!("secret set {topology} {name} --from-file")).arg(cluster.write("value", value)).succeeds();
+}
 
 #[test]
 fn without_a_good_token_nothing_is_read_or_changed() {
