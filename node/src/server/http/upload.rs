@@ -78,25 +78,40 @@ fn text_of(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
 
 async fn parts(node: &Node, mut multipart: Multipart) -> Result<Upload, ApiError> {
     let (mut upload, mut seen) = (Upload::default(), Vec::new());
-    while let Some(part) = progress(multipart.next_field()).await? {
+    let mut failure = None;
+    while let Some(mut part) = progress(multipart.next_field()).await? {
         let name = part.name().unwrap_or_default().to_owned();
-        let what = format!("the part `{name}`");
-        match name.as_str() {
-            _ if seen.contains(&name) => return Err(ApiError::bad_request(format!("{what} was sent twice"))),
-            "topology" => upload.topology = Some(text(&what, part).await?),
-            "settings" => upload.settings = json(&what, part).await?,
-            "arguments" => upload.arguments = json(&what, part).await?,
-            "resources" => upload.resources = Some(file(node, &what, part, MAX_FILE_BYTES).await?),
-            "binary" => upload.binary = Some(file(node, &what, part, MAX_FILE_BYTES).await?),
-            "savepoint" => upload.savepoint = Some(file(node, &what, part, MAX_SAVEPOINT_BYTES).await?),
-            _ => {
-                let known = "topology, resources, binary, savepoint, settings and arguments";
-                return Err(ApiError::bad_request(format!("{what} is unknown; the parts are {known}")));
-            }
+        if seen.contains(&name) {
+            return Err(ApiError::bad_request(format!("the part `{name}` was sent twice")));
         }
-        seen.push(name);
+        if failure.is_none() {
+            failure = take(node, &name, &mut part, &mut upload).await.err();
+            seen.push(name);
+        }
+        // A client that is still sending misses a refusal, so it is heard out if the fault is this node's.
+        if let Some(mistake) = failure.take_if(|error| error.0.is_client_error()) {
+            return Err(mistake);
+        }
+        while failure.is_some() && progress(part.chunk()).await?.is_some() {}
     }
-    Ok(upload)
+    failure.map_or(Ok(upload), Err)
+}
+
+async fn take(node: &Node, name: &str, part: impl Chunks, upload: &mut Upload) -> Result<(), ApiError> {
+    let what = format!("the part `{name}`");
+    match name {
+        "topology" => upload.topology = Some(text(&what, part).await?),
+        "settings" => upload.settings = json(&what, part).await?,
+        "arguments" => upload.arguments = json(&what, part).await?,
+        "resources" => upload.resources = Some(file(node, &what, part, MAX_FILE_BYTES).await?),
+        "binary" => upload.binary = Some(file(node, &what, part, MAX_FILE_BYTES).await?),
+        "savepoint" => upload.savepoint = Some(file(node, &what, part, MAX_SAVEPOINT_BYTES).await?),
+        _ => {
+            let known = "topology, resources, binary, savepoint, settings and arguments";
+            return Err(ApiError::bad_request(format!("{what} is unknown; the parts are {known}")));
+        }
+    }
+    Ok(())
 }
 
 async fn progress<T, E: Display>(step: impl Future<Output = Result<T, E>>) -> Result<T, ApiError> {
