@@ -1,107 +1,228 @@
-//! Divides a topology's executors among its workers.
+//! The quick way to place a topology: choose nodes for its workers, and then deal out its executors.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gale_topology::Executor;
+use gale_topology::{Placement, WorkerSlot};
 
-use crate::ledger::{Amount, Demand, Ledger};
-use crate::search::search;
+use crate::job::Job;
+use crate::layout::Layout;
+use crate::score::Score;
 
-/// An executor with what it needs.
-#[derive(Clone)]
-pub(crate) struct Job {
-    pub executor: Executor,
-    pub demand: Demand,
+/// The order in which components are dealt, after those that have few nodes to choose from.
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    /// Each after the one that it talks to most, so that they fill the same workers.
+    Traffic,
+    /// The largest first, which fits more often.
+    Size,
 }
 
-/// A worker in the making.
-#[derive(Clone, Default)]
-pub(crate) struct Hand {
-    pub node: usize,
-    pub executors: Vec<Executor>,
-    load: Amount,
-    /// How many executors it has of the component that is being dealt.
-    alike: usize,
+/// What a new placement keeps of an old one.
+#[derive(Default)]
+pub(crate) struct Legacy<'a> {
+    /// The node of each worker.
+    nodes: Vec<&'a str>,
+    /// Executors with their workers.
+    homes: Vec<(usize, usize)>,
+    /// It has as many workers as before, and as many executors of each component.
+    pub is_same_shape: bool,
 }
 
-/// Sorts first the node that should get a topology's next worker, given that it has `own` of them.
-pub(crate) fn spread_order(own: usize, free: Amount) -> impl Ord {
-    (own, Reverse((free.slots, free.cpu, free.memory)))
-}
+impl<'a> Legacy<'a> {
+    /// A component's first executor takes the place of its old first, and so on.
+    pub fn new(job: &Job<'_>, old: &'a Placement, workers: usize) -> Self {
+        let assigned = job.rules.assigned.len();
+        let mut seen = BTreeMap::<&str, usize>::new();
+        let mut repeats =
+            |worker: &'a WorkerSlot| *seen.entry(&worker.node).and_modify(|count| *count += 1).or_default();
+        let mut kept: Vec<(usize, usize)> = old.workers.iter().map(&mut repeats).zip(0..).skip(assigned).collect();
+        // When there are to be fewer workers, those that share a node go first.
+        kept.sort_unstable();
+        kept.truncate(workers - assigned);
+        kept.sort_unstable_by_key(|(_, index)| *index);
+        let successor: BTreeMap<usize, usize> = kept.iter().map(|(_, index)| *index).zip(assigned..).collect();
 
-/// Picks a node for each worker: first enough to satisfy the pins, then as many different ones as possible.
-pub(crate) fn choose_hosts(ledger: &Ledger<'_>, jobs: &[Job], workers: usize) -> Option<Vec<usize>> {
-    let takers = |jobs: &[&Job], node| jobs.iter().filter(|job| ledger.fits(node, &job.demand)).count();
-    let mut homeless: Vec<&Job> = jobs.iter().collect();
-    let most: Vec<usize> = ledger.nodes().map(|n| takers(&homeless, n).min(ledger.free[n].slots as usize)).collect();
-    let mut own = vec![0; most.len()];
-    let mut hosts = Vec::new();
-    for _ in 0..workers {
-        let open = ledger.nodes().filter(|node| own[*node] < most[*node]);
-        let node = open.min_by_key(|n| (Reverse(takers(&homeless, *n)), spread_order(own[*n], ledger.free[*n])))?;
-        homeless.retain(|job| !ledger.fits(node, &job.demand));
-        own[node] += 1;
-        hosts.push(node);
+        let workers_of = old.workers.iter().enumerate();
+        let mut executors: Vec<_> =
+            workers_of.flat_map(|(it, slot)| slot.executors.iter().map(move |e| (e, it))).collect();
+        executors.sort_by_key(|(executor, _)| executor.tasks.start);
+        let mut left = job.spans.clone();
+        let heirs: Vec<(usize, usize)> = executors
+            .iter()
+            .filter_map(|(old, worker)| Some((left[job.component(&old.component)?].next()?, *worker)))
+            .collect();
+        Self {
+            nodes: (0..assigned.min(old.workers.len()))
+                .chain(successor.keys().copied())
+                .map(|it| old.workers[it].node.as_str())
+                .collect(),
+            is_same_shape: old.workers.len() == workers && [executors.len(), job.executors.len()] == [heirs.len(); 2],
+            homes: heirs.into_iter().filter_map(|(heir, worker)| Some((heir, *successor.get(&worker)?))).collect(),
+        }
     }
-    Some(hosts)
+
+    /// A worker's old node, if that can take it.
+    fn node_for(&self, layout: &Layout<'_>, worker: usize) -> Option<usize> {
+        layout.terrain.ledger.find(self.nodes.get(worker)?).filter(|node| layout.can_settle(worker, *node))
+    }
 }
 
-/// Deals to one worker on each of `hosts`, so that each component is spread evenly and then loads are level.
-/// With `room`, no node gets more than it has free. A component's jobs must be next to one another.
-///
-/// Fails if a job is left over or a worker gets none.
-pub(crate) fn deal(jobs: &[Job], hosts: &[usize], mut room: Option<Ledger<'_>>) -> Option<Vec<Hand>> {
-    let mut hands: Vec<Hand> = hosts.iter().map(|node| Hand { node: *node, ..Hand::default() }).collect();
-    for component in jobs.chunk_by(|a, b| a.executor.component == b.executor.component) {
-        hands.iter_mut().for_each(|hand| hand.alike = 0);
-        for Job { executor, demand } in component {
-            let fits = |node: usize| room.as_ref().map_or(demand.allowed[node], |room| room.fits(node, demand));
-            // Only the loads that this executor adds to count against a worker.
-            let weight =
-                |load: Amount| (load.cpu * demand.amount.cpu.min(1), load.memory * demand.amount.memory.min(1));
-            let open = hands.iter_mut().filter(|hand| fits(hand.node));
-            let hand = open.min_by_key(|hand| (hand.alike, weight(hand.load), hand.executors.len()))?;
-            hand.executors.push(executor.clone());
-            hand.load += demand.amount;
-            hand.alike += 1;
-            if let Some(room) = &mut room {
-                room.free[hand.node] -= demand.amount;
+/// Gives nodes to the assigned workers, which are all that the layout has so far.
+pub(crate) fn house_assigned(layout: &mut Layout<'_>, legacy: &Legacy<'_>) -> Option<()> {
+    for worker in 0..layout.workers.len() {
+        match legacy.node_for(layout, worker) {
+            Some(node) => layout.settle(worker, node),
+            None => house(layout, [worker])?,
+        }
+    }
+    Some(())
+}
+
+/// Gives each of these workers the best node that is left, in turn.
+pub(crate) fn house(layout: &mut Layout<'_>, workers: impl IntoIterator<Item = usize>) -> Option<()> {
+    for worker in workers {
+        layout.settle(worker, layout.best_node(worker, |_| true)?);
+    }
+    Some(())
+}
+
+/// Adds empty workers until there are `workers`, and gives each a node on which it is likely to be of use.
+pub(crate) fn choose_hosts(layout: &mut Layout<'_>, workers: usize, legacy: &Legacy<'_>) -> Option<()> {
+    let (terrain, job, first) = (layout.terrain, layout.job, layout.workers.len());
+    let mut homeless = Vec::new();
+    for _ in first..workers {
+        let worker = layout.hire();
+        match legacy.node_for(layout, worker).filter(|node| takers(layout, *node, 1) > 0) {
+            Some(node) => layout.settle(worker, node),
+            None => homeless.push(worker),
+        }
+    }
+    let is_roomy = |layout: &Layout<'_>, node: usize| {
+        let (free, wanted) = (&terrain.ledger.rooms[node].free, layout.workers_on(node) as i64 + 1);
+        job.dimensions.iter().all(|it| job.total[*it] / workers as i64 * wanted <= free[*it].max(0))
+    };
+    let pick = |layout: &Layout<'_>, worker, suits: &dyn Fn(usize) -> bool| {
+        layout
+            .best_node(worker, |node| is_roomy(layout, node) && suits(node))
+            .or_else(|| layout.best_node(worker, suits))
+    };
+
+    let mut homeless = homeless.into_iter();
+    let mut hosts: BTreeSet<usize> = layout.workers[first..].iter().filter_map(|worker| worker.node).collect();
+    for component in by_scarcity(layout, (0..job.spans.len()).collect()) {
+        let mut room: usize = hosts.iter().map(|node| terrain.capacity(component, *node)).sum();
+        while let Some(&worker) = homeless.as_slice().first().filter(|_| room < job.spans[component].len()) {
+            let suits = |node| !hosts.contains(&node) && terrain.capacity(component, node) > 0;
+            let Some(node) = pick(layout, worker, &suits) else { break };
+            layout.settle(worker, node);
+            hosts.insert(node);
+            homeless.next();
+            room += terrain.capacity(component, node);
+        }
+    }
+    for worker in homeless {
+        let suits = |node| takers(layout, node, layout.workers_on(node) + 1) > layout.workers_on(node);
+        let node = pick(layout, worker, &suits)?;
+        layout.settle(worker, node);
+    }
+    Some(())
+}
+
+/// How many executors could go on a node, counted no further than `enough`.
+fn takers(layout: &Layout<'_>, node: usize, enough: usize) -> usize {
+    let mut count = 0;
+    for component in 0..layout.job.spans.len() {
+        count += layout.terrain.capacity(component, node);
+        if count >= enough {
+            break;
+        }
+    }
+    count
+}
+
+/// Moves to the front the components that rules or a named resource keep off some nodes, scarcest first.
+pub(crate) fn by_scarcity(layout: &Layout<'_>, mut components: Vec<usize>) -> Vec<usize> {
+    let (terrain, job) = (layout.terrain, layout.job);
+    components.sort_by_cached_key(|component| {
+        let is_choosy = terrain.restricted.contains(component)
+            || !job.rules.components[*component].apart.is_empty()
+            || job.loads[*component].iter().skip(crate::job::USUAL.len()).any(|load| *load > 0);
+        let nodes = || terrain.ledger.nodes().filter(|node| terrain.capacity(*component, *node) > 0).count();
+        if is_choosy { nodes() } else { usize::MAX }
+    });
+    components
+}
+
+/// Puts executors back in the workers that they had, as far as that is even and allowed. Returns the others.
+pub(crate) fn seed(layout: &mut Layout<'_>, score: &mut Score<'_>, loose: &[usize], legacy: &Legacy<'_>) -> Vec<usize> {
+    let (job, open) = (layout.job, layout.workers.len() - layout.job.rules.assigned.len());
+    legacy.homes.iter().for_each(|(executor, worker)| score.homes[*executor] = Some(*worker));
+    let mut left = loose.to_vec();
+    left.retain(|executor| {
+        let component = job.component_of[*executor];
+        let is_due = |worker: &usize| {
+            legacy.is_same_shape
+                || usize::from(layout.workers[*worker].alike[component]) < job.spans[component].len().div_ceil(open)
+        };
+        let home = score.homes[*executor].filter(|worker| is_due(worker) && layout.can_add(*executor, *worker));
+        if let Some(worker) = home {
+            layout.add(*executor, worker);
+            score.count(*executor, worker, 1);
+        }
+        home.is_none()
+    });
+    left
+}
+
+/// Gives each executor to the worker that spreads its component best, and among those to the one it talks to most.
+pub(crate) fn deal(layout: &mut Layout<'_>, score: &mut Score<'_>, executors: &[usize], order: Order) -> Option<()> {
+    let job = layout.job;
+    let open = job.rules.assigned.len()..layout.workers.len();
+    let components = match order {
+        Order::Traffic => by_traffic(score),
+        Order::Size => by_size(job),
+    };
+    for component in by_scarcity(layout, components) {
+        let span = &job.spans[component];
+        let own = &executors
+            [executors.partition_point(|it| *it < span.start)..executors.partition_point(|it| *it < span.end)];
+        let Some(first) = own.first() else { continue };
+        let pull: Vec<i64> = (0..open.end).map(|worker| score.kept_by(*first, worker, 1)).collect();
+        for executor in own {
+            let mut best = ((u64::MAX, Reverse(0), 0), None);
+            for worker in open.clone() {
+                let key = (score.fitness(component, worker), Reverse(pull[worker]), score.heft[worker]);
+                if key < best.0 && layout.can_add(*executor, worker) {
+                    best = (key, Some(worker));
+                }
             }
+            layout.add(*executor, best.1?);
+            score.count(*executor, best.1?, 1);
         }
     }
-    hands.iter().all(|hand| !hand.executors.is_empty()).then_some(hands)
+    Some(())
 }
 
-/// Looks for any way to fit the jobs on nodes, however uneven, and then divides each node's jobs into workers.
-pub(crate) fn pack(ledger: &Ledger<'_>, jobs: &[Job], workers: usize) -> Option<Vec<Hand>> {
-    let slots = |node: usize| ledger.free[node].slots as usize;
-    let order = |node: usize| (Reverse(ledger.free[node]), node);
-    let demands: Vec<&Demand> = jobs.iter().map(|job| &job.demand).collect();
-    let packed = search(ledger, &demands, |state, nodes| {
-        let (index, counts) = (state.chosen.len(), &state.counts);
-        // Each node in use needs a worker, and each worker needs a slot and a job.
-        let least = counts.iter().filter(|count| **count > 0).count();
-        let most = ledger.nodes().map(|node| counts[node].min(slots(node))).sum::<usize>() + jobs.len() - index;
-        nodes.retain(|node| (counts[*node] > 0 || least < workers) && (counts[*node] < slots(*node) || most > workers));
-        // Swapping two equal jobs is nothing new to try.
-        if let Some(last) = state.chosen.last().filter(|_| demands[index - 1] == demands[index]) {
-            nodes.retain(|node| order(*node) >= order(*last));
-        }
-        nodes.sort_by_key(|node| order(*node));
-    })
-    .ok()?;
+pub(crate) fn by_size(job: &Job<'_>) -> Vec<usize> {
+    let mut components: Vec<usize> = (0..job.spans.len()).collect();
+    components.sort_by_key(|component| Reverse(&job.loads[*component]));
+    components
+}
 
-    let mut shares = vec![0; packed.counts.len()];
-    for _ in 0..workers {
-        let open = ledger.nodes().filter(|node| shares[*node] < packed.counts[*node].min(slots(*node)));
-        let node = open.min_by_key(|node| shares[*node])?;
-        shares[node] += 1;
+/// Walks the graph depth first from its sources, along the busiest stream first.
+fn by_traffic(score: &Score<'_>) -> Vec<usize> {
+    let count = score.flows_of.len();
+    let mut stack: Vec<usize> = (0..count).rev().collect();
+    stack.sort_by_key(|it| score.flows_of[*it].iter().all(|flow| score.flows[*flow].to != *it));
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; count]);
+    while let Some(component) = stack.pop() {
+        if !std::mem::replace(&mut is_seen[component], true) {
+            order.push(component);
+            let mut flows: Vec<_> = score.flows_of[component].iter().rev().map(|flow| &score.flows[*flow]).collect();
+            flows.sort_by_key(|flow| flow.weight);
+            stack.extend(flows.iter().map(|flow| if flow.from == component { flow.to } else { flow.from }));
+        }
     }
-    let mut hands = Vec::new();
-    for node in ledger.nodes() {
-        let here = jobs.iter().zip(&packed.chosen).filter(|(_, chosen)| **chosen == node);
-        let here: Vec<Job> = here.map(|(job, _)| job.clone()).collect();
-        hands.extend(deal(&here, &vec![node; shares[node]], None)?);
-    }
-    Some(hands)
+    order
 }

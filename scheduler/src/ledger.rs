@@ -1,119 +1,114 @@
-//! What each node has free, and what executors and workers ask of it.
+//! What each node has free beside the workers that it runs.
 
-use std::collections::BTreeSet;
-use std::ops::{AddAssign, SubAssign};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use gale_topology::Executor;
+use gale_topology::Placement;
 
-use crate::{Node, Request};
+use crate::Node;
+use crate::job::{Amount, Dimensions, Job, MEMORY_INDEX, add, scaled};
 
-/// Loads are counted in thousandths, so that sums are exact.
-pub(crate) const SCALE: f64 = 1000.0;
-
-/// Slots, CPU and memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Amount {
-    pub cpu: i64,
-    pub memory: i64,
-    pub slots: i64,
-}
-
-impl Amount {
-    fn new(slots: u32, cpu: f64, memory: f64) -> Self {
-        // Past any real machine, and low enough that no sum overflows.
-        let scaled = |load: f64| (load.clamp(0.0, 1e9) * SCALE).round() as i64;
-        Self { slots: slots.into(), cpu: scaled(cpu), memory: scaled(memory) }
-    }
-
-    pub fn total(amounts: impl IntoIterator<Item = Self>) -> Self {
-        let mut total = Self::default();
-        amounts.into_iter().for_each(|amount| total += amount);
-        total
-    }
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, other: Self) {
-        *self = Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory, slots: self.slots + other.slots };
-    }
-}
-
-impl SubAssign for Amount {
-    fn sub_assign(&mut self, other: Self) {
-        *self += Self { cpu: -other.cpu, memory: -other.memory, slots: -other.slots };
-    }
-}
-
-/// What an executor or a worker needs of a node.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Demand {
-    pub amount: Amount,
-    /// By node: whether the pins allow it there.
-    pub allowed: Vec<bool>,
-}
-
-impl Demand {
-    /// Sorts those that are hardest to place first.
-    pub fn ease(&self) -> (usize, std::cmp::Reverse<Amount>) {
-        (self.allowed.iter().filter(|allowed| **allowed).count(), std::cmp::Reverse(self.amount))
-    }
-}
-
-/// The live nodes in the order of their names. Everywhere else a node is its index here.
-#[derive(Clone, Debug)]
+/// The nodes in the order of their names. Everywhere else a node is its index here.
+#[derive(Clone)]
 pub(crate) struct Ledger<'a> {
-    pub names: Vec<&'a str>,
-    pub free: Vec<Amount>,
+    pub jobs: &'a [Job<'a>],
+    pub dimensions: &'a Dimensions,
+    pub rooms: Vec<Room<'a>>,
+    pub racks: usize,
+}
+
+/// One node.
+#[derive(Clone)]
+pub(crate) struct Room<'a> {
+    pub node: &'a Node,
+    pub rack: usize,
+    /// Below zero if the node has shrunk.
+    pub free: Amount,
+    /// The job of each worker here, with its port if that is known.
+    pub tenants: Vec<(usize, Option<u16>)>,
+    /// The jobs whose rules reserve it.
+    pub claims: Vec<usize>,
+}
+
+impl Room<'_> {
+    pub fn free_slots(&self) -> usize {
+        (self.node.slots as usize).saturating_sub(self.tenants.len())
+    }
+
+    /// Whether its name or its host is among these.
+    pub fn is_among(&self, names: &BTreeSet<String>) -> bool {
+        !names.is_empty() && (names.contains(&self.node.name) || names.contains(&self.node.host))
+    }
 }
 
 impl<'a> Ledger<'a> {
-    /// What is left beside the workers that already run.
-    pub fn new(nodes: &'a [Node], requests: &[Request<'_>]) -> Self {
+    /// What is left beside the workers that already have a node.
+    pub fn new(nodes: &'a [Node], jobs: &'a [Job<'a>], dimensions: &'a Dimensions) -> Self {
         let mut nodes: Vec<&Node> = nodes.iter().collect();
         nodes.sort_by_key(|node| &node.name);
-        let (names, free) =
-            nodes.iter().map(|node| (node.name.as_str(), Amount::new(node.slots, node.cpu, node.memory))).unzip();
-        let mut ledger = Self { names, free };
-        for request in requests {
-            for worker in request.placement.iter().flat_map(|placement| &placement.workers) {
-                if let Some(node) = ledger.find(&worker.node) {
-                    let amount = ledger.worker_demand(request, &worker.executors).amount;
-                    ledger.free[node] -= amount;
-                }
-            }
+        let claimants: Vec<&Job<'_>> = jobs.iter().filter(|job| !job.rules.reserved.is_empty()).collect();
+        let mut racks = BTreeMap::new();
+        let mut rooms = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            let mut free = dimensions.amount(&node.offer.resources);
+            (free[0], free[MEMORY_INDEX]) = (scaled(node.cpu), scaled(node.memory));
+            let known = racks.len();
+            let rack = *racks.entry(&node.offer.rack).or_insert(known);
+            let mut room = Room { node, rack, free, tenants: Vec::new(), claims: Vec::new() };
+            room.claims =
+                claimants.iter().filter(|job| room.is_among(&job.rules.reserved)).map(|job| job.index).collect();
+            rooms.push(room);
         }
-        // A node that is over its capacity still has room for what needs none.
-        for free in &mut ledger.free {
-            *free = Amount { cpu: free.cpu.max(0), memory: free.memory.max(0), slots: free.slots.max(0) };
-        }
+        let mut ledger = Self { jobs, dimensions, rooms, racks: racks.len() };
+        jobs.iter().for_each(|job| ledger.restore(job));
         ledger
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.names.binary_search(&name).ok()
+        self.rooms.binary_search_by(|room| room.node.name.as_str().cmp(name)).ok()
     }
 
-    pub fn nodes(&self) -> std::ops::Range<usize> {
-        0..self.names.len()
+    pub fn nodes(&self) -> Range<usize> {
+        0..self.rooms.len()
     }
 
-    /// Whether a node has a free slot, and allows and has room for `demand`.
-    pub fn fits(&self, node: usize, demand: &Demand) -> bool {
-        let (free, needed) = (self.free[node], demand.amount);
-        demand.allowed[node] && free.slots > 0 && needed.cpu <= free.cpu && needed.memory <= free.memory
+    /// Gives back all that a job's present workers hold.
+    pub fn release(&mut self, job: &Job<'_>) {
+        for (node, _, amount) in self.holdings(job, job.situation.placement.as_ref()) {
+            add(&mut self.rooms[node].free, &amount, 1);
+            self.rooms[node].tenants.retain(|(tenant, _)| *tenant != job.index);
+        }
     }
 
-    /// What some executors need, apart from a slot.
-    pub fn demand(&self, request: &Request<'_>, executors: &[Executor]) -> Demand {
-        let components = executors.iter().filter_map(|executor| request.topology.component(&executor.component));
-        let amount = Amount::total(components.map(|component| Amount::new(0, component.cpu, component.memory)));
-        let pins: BTreeSet<_> = executors.iter().filter_map(|executor| request.pins.get(&executor.component)).collect();
-        Demand { amount, allowed: self.names.iter().map(|name| pins.iter().all(|pin| pin.contains(*name))).collect() }
+    /// Takes what a job's present workers hold.
+    pub fn restore(&mut self, job: &Job<'_>) {
+        self.hold(job, job.situation.placement.as_ref(), |_| true);
     }
 
-    pub fn worker_demand(&self, request: &Request<'_>, executors: &[Executor]) -> Demand {
-        let mut demand = self.demand(request, executors);
-        demand.amount.slots = 1;
-        demand
+    /// Takes what the workers of a new placement need, apart from those that stay where they are.
+    pub fn take(&mut self, job: &Job<'_>, placement: &Placement) {
+        let present = job.situation.placement.as_ref().map_or(&[][..], |present| &present.workers);
+        self.hold(job, Some(placement), |worker| present.get(worker) != placement.workers.get(worker));
+    }
+
+    fn hold(&mut self, job: &Job<'_>, placement: Option<&Placement>, is_wanted: impl Fn(usize) -> bool) {
+        for (node, worker, amount) in self.holdings(job, placement).into_iter().filter(|held| is_wanted(held.1)) {
+            add(&mut self.rooms[node].free, &amount, -1);
+            let port = job.assigned_port(worker).or(job.situation.ports.get(&worker).copied());
+            self.rooms[node].tenants.push((job.index, port));
+        }
+    }
+
+    /// The node, index and reservation of each worker whose node is known.
+    fn holdings(&self, job: &Job<'_>, placement: Option<&Placement>) -> Vec<(usize, usize, Amount)> {
+        let workers = placement.into_iter().flat_map(|placement| &placement.workers).enumerate();
+        let held = workers.filter_map(|(index, worker)| {
+            let mut amount = job.nothing();
+            let components = worker.executors.iter().filter_map(|executor| job.component(&executor.component));
+            components.for_each(|component| add(&mut amount, &job.loads[component], 1));
+            amount.iter_mut().zip(job.floor(index)).for_each(|(amount, floor)| *amount = (*amount).max(*floor));
+            Some((self.find(&worker.node)?, index, amount))
+        });
+        held.collect()
     }
 }

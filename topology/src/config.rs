@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::problems::{Findings, listed, quoted};
 use crate::source::Content;
-use crate::{Config, Problems, Source, keys};
+use crate::{Config, Offer, Problems, Source, keys, scheduling};
 
 /// Reads `key=value`. The value is JSON if it can be read as JSON, and otherwise text.
 pub fn parse_setting(text: &str) -> Result<(String, Value), Problems> {
@@ -49,16 +49,24 @@ pub struct NodeSettings {
     pub cpu: Option<f64>,
     /// `supervisor.memory.capacity.mb`.
     pub memory: Option<f64>,
+    /// Its other resources, its labels and the like.
+    pub offer: Offer,
+    /// The opposite of `supervisor.enable.cgroup`.
+    pub without_cgroups: bool,
 }
 
 impl NodeSettings {
     /// Validates a node's whole config and reads these from it.
     pub fn from_config(config: &Config) -> Result<Self, Problems> {
         let config = validated(config.clone(), &Source::default())?;
+        let mut offer = Offer::from_config(&config);
+        let mut amount = |key, name| config.get(key).and_then(Value::as_f64).or(offer.resources.remove(name));
         Ok(Self {
             ports: config.get(keys::NODE_PORTS).and_then(|ports| serde_json::from_value(ports.clone()).ok()),
-            cpu: config.get(keys::NODE_CPU).and_then(Value::as_f64),
-            memory: config.get(keys::NODE_MEMORY).and_then(Value::as_f64),
+            cpu: amount(keys::NODE_CPU, scheduling::CPU),
+            memory: amount(keys::NODE_MEMORY, scheduling::MEMORY),
+            offer,
+            without_cgroups: config.get(scheduling::keys::NODE_CGROUPS) == Some(&Value::Bool(false)),
         })
     }
 }
@@ -97,7 +105,7 @@ fn nested_key(key: &str, value: &Value) -> Option<&'static str> {
 
 /// Removes from a component's config the keys that only a topology has, and says so. Storm ignores them too.
 pub(crate) fn keep_overridable(config: &mut Config, owner: &str, findings: &mut Findings) {
-    let general = keys::GENERAL.iter().map(|(key, _)| *key);
+    let general = keys::general().map(|(key, _)| *key);
     let removed: Vec<&str> = general.filter(|key| config.remove(*key).is_some()).collect();
     if !removed.is_empty() {
         findings.notes.push(format!("{owner}: these settings have no effect on one component: {}", listed(removed)));

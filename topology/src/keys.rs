@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::limits;
+use crate::{limits, scheduling};
 
 pub(crate) const ACKERS: &str = "topology.acker.executors";
 pub(crate) const CPU: &str = "topology.component.cpu.pcore.percent";
@@ -74,7 +74,6 @@ pub(crate) const JVM_ONLY: &[&str] = &[
     "topology.multilang.serializer",
     "topology.skip.missing.kryo.registrations",
     "topology.tuple.serializer",
-    "topology.worker.max.heap.size.mb",
     "transactional.zookeeper.*",
     "ui.filter*",
     "worker.heap.memory.mb",
@@ -85,7 +84,6 @@ pub(crate) const UNREAD: &[&str] = &[
     "blacklist.scheduler.*",
     "drpc.*",
     "executor.metrics.frequency.secs",
-    "isolation.scheduler.machines",
     "logviewer.*",
     "nimbus.*",
     "resource.aware.scheduler.*",
@@ -94,43 +92,45 @@ pub(crate) const UNREAD: &[&str] = &[
     "storm.scheduler",
     "supervisor.*",
     "task.heartbeat.frequency.secs",
-    "task.on.differ.node",
     "topology.backpressure.*",
     "topology.batch.flush.interval.millis",
     "topology.blobstore.map",
     "topology.bolt.wait.*",
     "topology.bolts.*",
     "topology.builtin.metrics.bucket.size.secs",
-    "topology.component.resources.map",
     "topology.disruptor.*",
     "topology.error.throttle.interval.secs",
     "topology.eventlogger.executors",
     "topology.executor.*",
     "topology.max.error.report.per.interval",
-    "topology.priority",
     "topology.producer.batch.size",
     "topology.ras.*",
     "topology.scheduler.*",
     "topology.sleep.spout.wait.strategy.time.ms",
     "topology.spout.recvq.skips",
     "topology.spout.wait.*",
-    "topology.spread.components",
     "topology.state.*",
     "topology.stats.sample.rate",
     "topology.transfer.*",
     "topology.trident.*",
     "ui.host",
     "ui.port",
-    "use.old.assignment",
-    "use.userdefine.assignment",
     "worker.cpu.*",
     "worker.heartbeat.frequency.secs",
-    "worker.memory.size",
 ];
+
+/// Every key that only a whole topology or a node has.
+pub(crate) fn general() -> impl Iterator<Item = &'static (&'static str, Shape)> {
+    GENERAL.iter().chain(scheduling::keys::GENERAL)
+}
+
+fn known() -> impl Iterator<Item = &'static (&'static str, Shape)> {
+    general().chain(OVERRIDABLE).chain(scheduling::keys::OVERRIDABLE)
+}
 
 /// What a known key may hold.
 pub(crate) fn shape_of(key: &str) -> Option<Shape> {
-    GENERAL.iter().chain(OVERRIDABLE).find(|(known, _)| *known == key).map(|(_, shape)| *shape)
+    known().find(|(known, _)| *known == key).map(|(_, shape)| *shape)
 }
 
 pub(crate) fn is_among(key: &str, patterns: &[&str]) -> bool {
@@ -153,7 +153,7 @@ pub(crate) fn misspelt(key: &str) -> Option<&'static str> {
         known.strip_suffix(".secs") == Some(&key)
             || (known.len().abs_diff(key.len()) <= allowed && strsim::osa_distance(&key, known) <= allowed)
     };
-    GENERAL.iter().chain(OVERRIDABLE).map(|(known, _)| *known).find(near)
+    known().map(|(known, _)| *known).find(near)
 }
 
 /// A type of value with its range.
@@ -167,6 +167,8 @@ pub(crate) enum Shape {
     Word(&'static [&'static str]),
     Environment,
     Ports,
+    /// What a function can put in its plain form, and how to describe that.
+    Form(fn(&Value) -> Option<Value>, &'static str),
 }
 
 impl Shape {
@@ -181,6 +183,7 @@ impl Shape {
             Self::Period => number.filter(|n| *n == 0.0).map(plain).or_else(|| SECONDS.normalise(value)),
             Self::Word(words) => words.contains(&value.as_str()?).then(|| value.clone()),
             Self::Environment => value.as_object()?.iter().all(is_variable).then(|| value.clone()),
+            Self::Form(plain, _) => plain(value),
             Self::Ports => {
                 let port = |port| Self::Whole(1, u16::MAX.into()).normalise(port);
                 let ports: Vec<Value> = value.as_array()?.iter().map(port).collect::<Option<_>>()?;
@@ -201,6 +204,7 @@ impl Shape {
             // The values may be secrets.
             Self::Environment => return format!("{subject} must be a map from names of variables to text"),
             Self::Ports => "a list of different port numbers".to_owned(),
+            Self::Form(_, wanted) => wanted.to_owned(),
         };
         format!("{subject} must be {wanted}, not {}", crate::problems::quoted(&text_of(value)))
     }

@@ -13,6 +13,7 @@ pub mod limits;
 mod model;
 mod placement;
 mod problems;
+pub mod scheduling;
 mod secrets;
 mod settings;
 mod source;
@@ -30,6 +31,7 @@ pub use model::{
 };
 pub use placement::{Executor, Placement, WorkerSlot};
 pub use problems::{Problem, Problems, unknown};
+pub use scheduling::{Offer, Resources, Rules};
 pub use secrets::{SECRET_NAME_RULE, is_secret_name, mentions_secret, secret_in_url};
 pub use settings::{Config, Settings};
 pub use source::Source;

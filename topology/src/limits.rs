@@ -20,6 +20,8 @@ pub const TOPOLOGY_TASKS: u32 = 4_096;
 pub const TASK_PAIRS: u64 = 262_144;
 /// Workers in a topology.
 pub const WORKERS: u32 = 256;
+/// Kinds of resource that a topology reserves.
+pub const RESOURCES: usize = 32;
 /// Streams that a component emits, counting a spout's `errors`.
 pub const STREAMS: usize = 256;
 /// Fields in a stream.

@@ -110,7 +110,7 @@ fn node_table(voters: &[Nimbus], live: &[Supervisor]) -> Markup {
             tr {
                 td.name { (node.id) }
                 td { (role(voters.iter().find(|voter| voter.name == node.id))) }
-                td { (node.host) }
+                td { (node.host) @for detail in details(node) { p.aside { (detail) } } }
                 (usage_cell(node.slots_used.into(), node.slots_total.into(), &slots))
                 (usage_cell(node.used_cpu, node.total_cpu, &cpu))
                 (usage_cell(node.used_mem, node.total_mem, &mem))
@@ -122,6 +122,24 @@ fn node_table(voters: &[Nimbus], live: &[Supervisor]) -> Markup {
         }
     };
     table(&columns, rows)
+}
+
+/// Its rack, labels and reservation, and those further resources of which some is reserved or that have a name.
+fn details(node: &Supervisor) -> Vec<String> {
+    let labels = node.labels.iter().map(|(label, value)| format!("{label}={value}"));
+    let tags: Vec<String> = node.rack.iter().map(|rack| format!("rack {rack}")).chain(labels).collect();
+    let mut details = vec![tags.join(", ")];
+    if !node.reserved_for.is_empty() {
+        details.push(format!("only for {}", Vec::from_iter(node.reserved_for.iter().cloned()).join(", ")));
+    }
+    for (name, total) in &node.total_resources {
+        let is_usual = ["disk", "disk.slots", "network"].contains(&name.as_str());
+        let used = node.used_resources.get(name).copied().or((!is_usual).then_some(0.0));
+        details
+            .extend(used.map(|used| format!("{name} {} of {}", text::amount(name, used), text::amount(name, *total))));
+    }
+    details.retain(|detail| !detail.is_empty());
+    details
 }
 
 fn role(voter: Option<&Nimbus>) -> Markup {

@@ -1,5 +1,6 @@
 //! Figures and reasons as people read them, on the pages and in the terminal alike.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use gale_wire::api::{CheckpointSummary, MetricValue, Status, TopologyPage, TopologySummary, Uptime, Worker};
@@ -117,8 +118,28 @@ pub fn key(values: &[serde_json::Value]) -> String {
 
 /// What a worker runs, such as `count ×2, split`.
 pub fn tasks_of(worker: &Worker) -> String {
+    tasks(&worker.component_num_tasks)
+}
+
+/// The same, from the number of tasks of each component.
+pub fn tasks(counts: &BTreeMap<String, u32>) -> String {
     let describe = |(id, &tasks): (&String, &u32)| if tasks == 1 { id.clone() } else { format!("{id} ×{tasks}") };
-    worker.component_num_tasks.iter().map(describe).collect::<Vec<_>>().join(", ")
+    counts.iter().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// An amount of a resource, such as `512 MiB` of `memory`.
+pub fn amount(resource: &str, amount: f64) -> String {
+    let rounded = (amount * 1e3).round() / 1e3;
+    match resource {
+        "memory" | "disk" => bytes((amount * f64::from(1 << 20)) as u64),
+        "network" => format!("{rounded} Mbit/s"),
+        _ => rounded.to_string(),
+    }
+}
+
+/// Such as `cpu 150, memory 512 MiB`.
+pub fn resources(amounts: &BTreeMap<String, f64>) -> String {
+    amounts.iter().map(|(name, it)| format!("{name} {}", amount(name, *it))).collect::<Vec<_>>().join(", ")
 }
 
 /// How much a [`Reason`] matters.
@@ -168,6 +189,15 @@ pub fn reasons(page: &TopologyPage) -> Vec<Reason> {
     }
     for kept in &page.kept_on_node {
         add(Severity::Note, format!("{} is kept on {}", kept.component, kept.node), kept.reason.clone());
+    }
+    for (node, reason) in &page.avoided_nodes {
+        add(Severity::Note, format!("Avoids {node}"), reason.clone());
+    }
+    if let Some(advice) = &page.rebalance_advice {
+        add(Severity::Note, "A rebalance would help".into(), advice.clone());
+    }
+    if !page.summary.assigned_resources.is_empty() {
+        add(Severity::Note, "Reserves".into(), resources(&page.summary.assigned_resources));
     }
     for note in &page.notes {
         add(Severity::Note, "Note".into(), note.clone());

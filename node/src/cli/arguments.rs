@@ -74,6 +74,18 @@ pub enum Command {
         #[arg(last = true)]
         arguments: Vec<String>,
     },
+    /// Show where a topology would be placed, or why it cannot be, without submitting it
+    Plan {
+        /// A topology file or a Rust topology binary
+        file: PathBuf,
+        #[command(flatten)]
+        reading: Reading,
+        /// Arguments for a Rust topology binary
+        #[arg(last = true)]
+        arguments: Vec<String>,
+        #[command(flatten)]
+        address: Address,
+    },
     /// List the cluster's topologies
     List(Address),
     /// Show a topology's state, figures, workers and errors

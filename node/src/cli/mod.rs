@@ -10,6 +10,7 @@ mod local;
 mod manage;
 mod node;
 mod output;
+mod plan;
 mod progress;
 mod query;
 mod savepoint;
@@ -63,6 +64,9 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Submit { file, wait, resume, fresh, submitting, address } => {
             let submission = Submission::prepare(&file, &submitting)?.with_kept_state(resume, fresh);
             submit::submit(&connect(&address)?, &submission, wait, output)
+        }
+        Command::Plan { file, reading, arguments, address } => {
+            plan::of_file(&connect(&address)?, &file, &reading, &arguments, output)
         }
         Command::List(address) => manage::list(&connect(&address)?, output),
         Command::Status(target) => manage::status(&connect(&target.address)?, &target.name, output),

@@ -77,22 +77,27 @@ impl Submission {
 
     fn form(&self) -> Result<Form> {
         let bar = progress::bar();
-        let mut form = Form::new().text("settings", json!(self.source.settings).to_string());
+        let mut form = code_form(&self.source, &bar)?;
         if let Some(path) = &self.savepoint {
             form = form.part("savepoint", progress::file(&bar, path)?);
         }
-        let form = match &self.source.code {
-            Code::Text(text) => form.text("topology", text.clone()),
-            Code::Binary { path, arguments } => {
-                form.text("arguments", json!(arguments).to_string()).part("binary", progress::file(&bar, path)?)
-            }
-        };
         if self.bundle.is_empty() {
             return Ok(form);
         }
         let archive = self.bundle.clone().stream(bar).map_err(Error::system("pack the topology's files"))?;
         Ok(form.part("resources", Part::reader(archive).file_name("resources.tar.gz")))
     }
+}
+
+/// The parts that say what the topology is.
+pub fn code_form(source: &Source, bar: &indicatif::ProgressBar) -> Result<Form> {
+    let form = Form::new().text("settings", json!(source.settings).to_string());
+    Ok(match &source.code {
+        Code::Text(text) => form.text("topology", text.clone()),
+        Code::Binary { path, arguments } => {
+            form.text("arguments", json!(arguments).to_string()).part("binary", progress::file(bar, path)?)
+        }
+    })
 }
 
 fn bundle_of(source: &Source) -> Result<Bundle> {

@@ -80,7 +80,7 @@ impl Outbox {
 
 /// This node's heartbeat.
 pub fn of(node: &Node, workers: Vec<Relayed>) -> Heartbeat {
-    let (uptime, capacity) = (node.started.elapsed(), node.machine.capacity);
+    let (uptime, capacity) = (node.started.elapsed(), node.machine.capacity.clone());
     Heartbeat { node: node.member.name.clone(), version: VERSION.to_owned(), uptime, capacity, workers }
 }
 

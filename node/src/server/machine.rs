@@ -1,28 +1,36 @@
 //! What this machine offers to workers, and the address at which others reach it.
 
-use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
 
-use gale_topology::NodeSettings;
+use gale_topology::scheduling::{DISK, DISK_SLOTS, NETWORK};
+use gale_topology::{NodeSettings, Offer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::NodeError;
+use super::cgroup::Own;
+use super::{NodeError, folders};
 
 const FEWEST_DEFAULT_SLOTS: u32 = 4;
 const FIRST_DEFAULT_PORT: u16 = 6700;
 const MOST_OPEN_FILES: u64 = 65_536;
+const MEBIBYTE: f64 = (1 << 20) as f64;
+
+/// Virtual interfaces do not say how fast they are.
+const ASSUMED_MEGABITS: f64 = 1000.0;
 
 /// What a node can give to workers.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capacity {
     pub slots: u32,
     /// 100 is a core.
     pub cpu: f64,
     /// In MiB.
     pub memory: f64,
+    pub offer: Arc<Offer>,
 }
 
 /// What workers get from this machine.
@@ -36,7 +44,7 @@ pub struct Machine {
 
 impl Machine {
     /// Measures whatever the settings leave open.
-    pub fn detect(settings: &NodeSettings, listen_ip: IpAddr) -> Result<Self, NodeError> {
+    pub fn detect(settings: &NodeSettings, listen_ip: IpAddr, data_dir: &Path) -> Result<Self, NodeError> {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let slots = settings.ports.as_ref().map_or(cores.max(FEWEST_DEFAULT_SLOTS), |ports| ports.len() as u32);
         let ports = match &settings.ports {
@@ -45,10 +53,16 @@ impl Machine {
             // The spare ports serve while stopping workers still hold theirs, and nodes that share a host.
             None => vec![FIRST_DEFAULT_PORT..=FIRST_DEFAULT_PORT + (slots * 2).clamp(100, 10_000) as u16 - 1],
         };
+        let mut offer = settings.offer.clone();
+        offer.ports = ports.iter().filter(|_| !listen_ip.is_loopback()).cloned().collect();
+        for (resource, amount) in [(DISK, free_disk_mib(data_dir)), (DISK_SLOTS, 1.0), (NETWORK, network_megabits())] {
+            offer.resources.entry(resource.to_owned()).or_insert(amount);
+        }
         let capacity = Capacity {
             slots,
-            cpu: settings.cpu.unwrap_or(f64::from(cores) * 100.0),
+            cpu: settings.cpu.unwrap_or_else(|| cpu_percent(cores)),
             memory: settings.memory.map_or_else(memory_mib, Ok)?,
+            offer: Arc::new(offer),
         };
         Ok(Self { capacity, listen_ip, ports, program: std::env::current_exe().map_err(NodeError::Process)? })
     }
@@ -68,8 +82,28 @@ pub fn open_files() -> u64 {
 fn memory_mib() -> Result<f64, NodeError> {
     let mut system = sysinfo::System::new().map_err(|error| NodeError::Process(io::Error::other(error)))?;
     system.refresh_memory();
-    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    Ok((system.total_memory().min(limit) >> 20) as f64)
+    let limit = Own::find("memory").and_then(|own| own.memory_limit()).unwrap_or(f64::MAX);
+    Ok((limit.min(system.total_memory() as f64) / MEBIBYTE).floor())
+}
+
+/// `cores` already heeds a quota, but is rounded down to a whole number that is at least 1.
+fn cpu_percent(cores: u32) -> f64 {
+    let quota = Own::find("cpu").and_then(|own| own.cpu_limit()).filter(|quota| *quota < f64::from(cores + 1));
+    (quota.unwrap_or(cores.into()) * 100.0).round()
+}
+
+/// The folder itself may not exist yet.
+fn free_disk_mib(data_dir: &Path) -> f64 {
+    let folder = std::path::absolute(data_dir).unwrap_or_default();
+    let disk = folder.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
+    disk.map_or(0.0, |disk| (disk.f_bavail as f64 * disk.f_frsize as f64 / MEBIBYTE).floor())
+}
+
+/// The speed of the fastest interface.
+fn network_megabits() -> f64 {
+    let speed = |interface: PathBuf| fs::read_to_string(interface.join("speed")).ok()?.trim().parse().ok();
+    let speeds = folders::entries(Path::new("/sys/class/net")).filter_map(speed);
+    speeds.filter(|speed| *speed > 0.0).reduce(f64::max).unwrap_or(ASSUMED_MEGABITS)
 }
 
 /// The host and port at which others reach a listener that was asked to bind `peer`.

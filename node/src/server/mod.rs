@@ -1,6 +1,7 @@
 //! A running node: its Raft replica, supervisor, share of Nimbus, blob store and listeners.
 
 mod blobs;
+mod cgroup;
 #[cfg(test)]
 mod fixtures;
 mod folders;
@@ -125,7 +126,7 @@ async fn open(
     if !(1..=255).contains(&name.chars().count()) || name.contains(char::is_control) {
         return Err(NodeError::BadName);
     }
-    let machine = Machine::detect(&NodeSettings::from_config(&options.config)?, bound.ip())?;
+    let machine = Machine::detect(&NodeSettings::from_config(&options.config)?, bound.ip(), &options.data_dir)?;
     let keys = keys::Keys::new(options.secret.clone())?;
     let endpoint = keys.endpoint();
 

@@ -32,6 +32,7 @@ impl ClusterState {
             Command::Kill { topology, wait, at_millis } => self.kill(&topology, wait, at_millis),
             Command::Remove { topology, committed, at_millis } => Ok(self.remove(&topology, committed, at_millis)),
             Command::Assign { topology, replaces, placement } => self.running(&topology)?.assign(replaces, placement),
+            Command::Evict { topology, victims } => self.evict(&topology, &victims),
             Command::Start { topology, index, node, at_millis } => {
                 self.running(&topology)?.start(index, &node, at_millis)
             }
@@ -129,6 +130,7 @@ impl ClusterState {
 
     /// Others may have taken its slots, so it is placed anew.
     fn revive(&mut self, id: &str) -> Outcome {
+        self.note_former(id, None);
         if let Some(record) = self.topologies.get_mut(id).map(Arc::make_mut) {
             record.status = Status::Active;
             record.attempt += 1;
@@ -150,6 +152,7 @@ impl ClusterState {
     }
 
     fn remove(&mut self, id: &str, committed: u64, at_millis: u64) -> Outcome {
+        self.note_former(id, None);
         if let Some(mut record) = self.topologies.remove(id) {
             Arc::make_mut(&mut record).note_committed(committed);
             self.keep(&record, at_millis);

@@ -153,6 +153,13 @@ pub enum Command {
         /// The id that the topology had.
         topology: String,
     },
+    /// Sends less important topologies back to waiting, to make room for one.
+    Evict {
+        /// The id of the topology that needs the room.
+        topology: String,
+        /// Each one's id, and the revision of the placement that it gives up.
+        victims: Vec<(String, u64)>,
+    },
 }
 
 /// What came of a command.

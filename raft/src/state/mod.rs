@@ -3,6 +3,7 @@
 mod apply;
 mod checkpoint;
 mod command;
+mod former;
 mod record;
 mod security;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use checkpoint::{Checkpoint, Facts, KEPT_FOR, Kept, LONGEST_CHAIN, Origin, Piece, Share};
 pub use command::{Command, Outcome, Refusal};
+pub use former::Former;
 pub use record::{
     Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Site, Spec, Status, Submission, TopologyRecord,
 };
@@ -34,6 +36,8 @@ pub struct ClusterState {
     pub security: Arc<Security>,
     /// How many topologies were ever submitted. Each id holds its own number.
     submitted: u64,
+    /// The placements that were last given up, newest first.
+    former: VecDeque<Arc<Former>>,
     /// The latest topologies to be removed, oldest first.
     removed: VecDeque<Arc<Removed>>,
 }

@@ -50,7 +50,7 @@ impl<'t, R> Builder<'t, R> {
         &self.topology.draft.components[self.index].id
     }
 
-    fn change(self, change: impl FnOnce(&mut DraftComponent)) -> Self {
+    pub(super) fn change(self, change: impl FnOnce(&mut DraftComponent)) -> Self {
         change(&mut self.topology.draft.components[self.index]);
         self
     }
@@ -108,7 +108,7 @@ impl<'t, R> Builder<'t, R> {
     }
 
     /// JSON has no NaN and would make it a null, which means "not set". As text, it reaches validation.
-    fn set_number(self, key: &str, number: f64) -> Self {
+    pub(super) fn set_number(self, key: &str, number: f64) -> Self {
         self.set(key, number.to_string())
     }
 }

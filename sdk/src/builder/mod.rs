@@ -4,6 +4,7 @@ mod code;
 mod component;
 mod event_time;
 mod inputs;
+mod placing;
 mod promises;
 
 use std::collections::BTreeSet;

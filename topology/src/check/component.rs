@@ -9,7 +9,7 @@ use super::{Describer, names};
 use crate::problems::Findings;
 use crate::{
     Component, Config, Description, DraftComponent, ERRORS_STREAM, FieldUse, InputUse, Kind, Options, Role, Stream,
-    config, config_notes, errors_stream, keys,
+    config, config_notes, errors_stream, keys, scheduling,
 };
 
 /// A component with what the checks of its subscriptions need.
@@ -67,8 +67,8 @@ pub(super) fn resolve<'a>(
         let (title, parallelism) = (given.title(), given.parallelism);
         findings.notes.push(format!("{title}: parallelism {parallelism} is cut to {tasks}, its number of tasks"));
     }
-    let cpu = given.cpu.or(number(keys::CPU)).unwrap_or(0.0);
-    let memory = given.memory.unwrap_or(number(keys::ON_HEAP).unwrap_or(0.0) + number(keys::OFF_HEAP).unwrap_or(0.0));
+    let (cpu, memory) = scheduling::cpu_and_memory(&config, topology_config, tasks.div_ceil(executors.max(1)));
+    let (cpu, memory) = (given.cpu.unwrap_or(cpu), given.memory.unwrap_or(memory));
 
     let description = describer.describe(given, findings);
     let described = description.is_some();

@@ -117,6 +117,7 @@ fn check_whole(topology: &Topology, draft: &Draft, findings: &mut Findings) -> R
     for ids in topology.loops() {
         findings.notes.push(format!("tuples can go round a loop through {}", listed(ids)));
     }
+    crate::scheduling::check(topology, draft.source.at("config"), findings);
     let (workers, executors) = (topology.settings().workers, topology.executors().len());
     if workers as usize > executors {
         let key = keys::WORKERS;

@@ -4,6 +4,7 @@ use super::flux;
 use crate::problems::{Findings, quoted};
 use crate::{
     Catalogue, DEFAULT_STREAM, Draft, DraftComponent, DraftEdge, Edge, Grouping, Kind, Problems, Role, Source, keys,
+    scheduling,
 };
 
 const FILE_KEYS: &[&str] =
@@ -17,6 +18,8 @@ const COMPONENT_KEYS: &[&str] = &[
     "numTasks",
     "cpuLoad",
     "memoryLoad",
+    "diskLoad",
+    "networkLoad",
     "config",
     "className",
     "constructorArgs",
@@ -67,6 +70,9 @@ fn component(source: &Source, role: Role, findings: &mut Findings) -> Option<Dra
                 findings.refuse(source.at(key), format!("`memoryLoad` is the whole, so leave out `{key}`"));
             }
         }
+    }
+    for (key, setting) in [("diskLoad", scheduling::keys::DISK), ("networkLoad", scheduling::keys::NETWORK)] {
+        config.extend(findings.shaped_at(source, key, keys::LOAD).map(|load| (setting.to_owned(), load)));
     }
     let kind = if source.get("className").is_some() {
         refuse_any(source, &["type", "options"], "does not go with `className`; use one or the other", findings);

@@ -116,7 +116,7 @@ fn notes_say_what_has_no_effect() {
 #[test]
 fn node_settings() {
     let config = parse_config("supervisor.slots.ports: [6700, '6701']\nsupervisor.cpu.capacity: 400.0").unwrap();
-    let expected = NodeSettings { ports: Some(vec![6700, 6701]), cpu: Some(400.0), memory: None };
+    let expected = NodeSettings { ports: Some(vec![6700, 6701]), cpu: Some(400.0), ..Default::default() };
     assert_eq!(NodeSettings::from_config(&config), Ok(expected));
     let refused = NodeSettings::from_config(&[parse_setting("supervisor.slots.ports=[1,1]").unwrap()].into());
     let expected = "`supervisor.slots.ports` must be a list of different port numbers, not `[1,1]`";

@@ -1,5 +1,8 @@
 //! The summaries of the cluster, its nodes and its topologies.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use gale_topology::Resources;
 use serde::{Deserialize, Serialize};
 
 use super::{KeptState, Rates, Status, Uptime};
@@ -106,6 +109,16 @@ pub struct Supervisor {
     pub used_mem: f64,
     /// CPU reserved.
     pub used_cpu: f64,
+    /// Disk, network and named resources on offer.
+    pub total_resources: Resources,
+    /// All that is reserved, by resource.
+    pub used_resources: Resources,
+    /// Its rack.
+    pub rack: Option<String>,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// The only topologies that it takes, if there are any.
+    pub reserved_for: BTreeSet<String>,
     /// Gale's version there.
     pub version: String,
 }
@@ -149,6 +162,8 @@ pub struct TopologySummary {
     pub assigned_total_mem: f64,
     /// CPU reserved for it.
     pub assigned_cpu: f64,
+    /// All that is reserved for it, by resource.
+    pub assigned_resources: Resources,
     /// Such as `at-least-once`.
     pub guarantee: String,
     /// Which component keeps it from a stronger guarantee, and why.

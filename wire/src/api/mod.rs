@@ -6,6 +6,7 @@
 mod checkpoint;
 mod cluster;
 mod component;
+mod plan;
 mod reply;
 mod security;
 mod state;
@@ -17,6 +18,7 @@ pub use cluster::{
     ClusterSummary, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList, TopologySummary,
 };
 pub use component::{BoltWindow, ComponentPage, ExecutorStats, InputStats, OutputStats, SpoutWindow};
+pub use plan::{Plan, PlannedWorker};
 pub use reply::{ErrorBody, OperationReply, SubmitReply};
 pub use security::{KeysInUse, NodeKeys, Revocation, SecretList, SecretSummary};
 pub use state::{StateEntry, StateReply};

@@ -39,6 +39,10 @@ pub struct TopologyPage {
     pub notes: Vec<String>,
     /// Components that can run on one node only.
     pub kept_on_node: Vec<KeptOnNode>,
+    /// What a rebalance would do for it, if that is worth having.
+    pub rebalance_advice: Option<String>,
+    /// The nodes that it keeps off for now if it can, with the reasons.
+    pub avoided_nodes: BTreeMap<String, String>,
     /// Its components' latest errors, newest first.
     pub errors: Vec<ComponentError>,
 }

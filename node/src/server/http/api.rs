@@ -48,6 +48,9 @@ pub async fn configuration(State(node): State<Arc<Node>>) -> Json<Config> {
     let mut config = node.config.clone();
     config.insert("supervisor.cpu.capacity".to_owned(), node.machine.capacity.cpu.into());
     config.insert("supervisor.memory.capacity.mb".to_owned(), node.machine.capacity.memory.into());
+    for (key, resource) in [("supervisor.disk.capacity.mb", "disk"), ("supervisor.network.capacity.mbps", "network")] {
+        config.insert(key.to_owned(), node.machine.capacity.offer.resources.get(resource).copied().into());
+    }
     Json(config)
 }
 

@@ -87,7 +87,7 @@ impl From<ViewError> for ApiError {
     fn from(error: ViewError) -> Self {
         let status = match error {
             ViewError::Missing(_) => StatusCode::NOT_FOUND,
-            ViewError::Unknown(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ViewError::Unknown(_) | ViewError::Leaderless(_) => StatusCode::SERVICE_UNAVAILABLE,
             ViewError::Json(_) => StatusCode::BAD_GATEWAY,
         };
         Self(status, error.to_string())

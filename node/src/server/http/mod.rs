@@ -6,6 +6,7 @@ mod error;
 mod listener;
 mod needs;
 mod pages;
+mod plan;
 mod queries;
 mod security;
 mod upload;
@@ -54,6 +55,7 @@ fn routes() -> Router<Arc<Node>> {
         .route("/api/v1/supervisor/summary", get(api::supervisors))
         // The parts have limits of their own.
         .route("/api/v1/topology", post(upload::submit).layer(DefaultBodyLimit::disable()))
+        .route("/api/v1/plan", post(plan::plan).layer(DefaultBodyLimit::disable()))
         .route("/api/v1/topology/summary", get(api::topologies))
         .route("/api/v1/topology/{id}", get(api::topology))
         .route("/api/v1/topology/{id}/component/{component}", get(api::component))

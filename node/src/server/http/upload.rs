@@ -55,21 +55,24 @@ pub async fn submit(
 ) -> Result<(StatusCode, Json<SubmitReply>), ApiError> {
     let host = text_of(request.headers(), header::HOST).unwrap_or("HOST");
     let url = format!("{}://{host}/api/v1/topology", if is_tls { "https" } else { "http" });
-    let content_type = text_of(request.headers(), header::CONTENT_TYPE).unwrap_or_default();
     let origin = parameters.origin()?;
-    let upload = if content_type.to_ascii_lowercase().starts_with("multipart/form-data") {
-        parts(&node, Multipart::from_request(request, &()).await.map_err(ApiError::bad_request)?).await?
+    let upload = Upload { origin, ..read(&node, request).await? };
+    // A task of its own, so that a client that leaves does not strand a probe file.
+    let submitting = tokio::spawn(async move { submit::submit(&node, upload, !parameters.inactive, &url).await });
+    let reply = submitting.await.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
+    Ok((StatusCode::CREATED, Json(reply)))
+}
+
+pub(super) async fn read(node: &Node, request: Request) -> Result<Upload, ApiError> {
+    let content_type = text_of(request.headers(), header::CONTENT_TYPE).unwrap_or_default();
+    Ok(if content_type.to_ascii_lowercase().starts_with("multipart/form-data") {
+        parts(node, Multipart::from_request(request, &()).await.map_err(ApiError::bad_request)?).await?
     } else {
         Upload {
             topology: Some(text("the topology file", request.into_body().into_data_stream()).await?),
             ..Default::default()
         }
-    };
-    let upload = Upload { origin, ..upload };
-    // A task of its own, so that a client that leaves does not strand a probe file.
-    let submitting = tokio::spawn(async move { submit::submit(&node, upload, !parameters.inactive, &url).await });
-    let reply = submitting.await.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
-    Ok((StatusCode::CREATED, Json(reply)))
+    })
 }
 
 fn text_of(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {

@@ -3,7 +3,9 @@
 mod figures;
 mod ledger;
 mod placing;
+mod proposal;
 mod reconciler;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -18,6 +20,7 @@ use tokio::sync::Notify;
 
 pub use self::figures::add_task;
 pub use self::ledger::{Ledger, Pace, Span, WINDOWS};
+pub use self::proposal::Proposal;
 pub use self::reconciler::{Nimbus, Presence};
 use super::heartbeat::Heartbeat;
 use super::{Node, RETRY, wall_millis};
@@ -82,6 +85,9 @@ fn describe(command: &Command) -> Option<String> {
         Command::Assign { topology, placement, .. } => {
             let nodes: Vec<&str> = placement.workers.iter().map(|slot| slot.node.as_str()).collect();
             format!("{topology}: placed on {}", nodes.join(", "))
+        }
+        Command::Evict { topology, victims } => {
+            format!("{topology}: evicted {}", Vec::from_iter(victims.iter().map(|(id, _)| id.as_str())).join(", "))
         }
         Command::Vacate { worker, cause, .. } => format!("{}: lost worker {}: {cause}", worker.topology, worker.index),
         Command::RollBack { topology, cause, .. } => format!("{topology}: rolling back: {cause}"),

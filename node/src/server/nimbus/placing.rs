@@ -1,30 +1,29 @@
-//! When to ask the scheduler, and what to tell it about nodes that have gone silent.
+//! When to ask the scheduler, and the commands that its decisions become.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use gale_raft::state::{ClusterState, Command, TopologyRecord};
-use gale_scheduler::{Node, Request, schedule};
-use gale_topology::Placement;
+use gale_raft::state::{ClusterState, Command};
+use gale_scheduler::{Condition, Decision, Node, schedule};
 
 use super::SILENCE;
+use super::survey::{Survey, Wishes};
 use crate::server::machine::Capacity;
 
-/// Finds places for the workers that have none.
+/// How long the nodes must have stayed the same before a topology is evened out over them.
+pub(super) const SETTLING: Duration = Duration::from_secs(5);
+
+/// Finds places for the workers that have none, or that should leave theirs.
 #[derive(Default)]
 pub struct Placer {
-    /// When each topology that has never been placed was first seen.
+    pub wishes: Wishes,
+    /// When each topology that has no place was first seen.
     waiting: BTreeMap<String, Instant>,
     reasons: BTreeMap<String, String>,
+    /// The nodes, and since when they have been like that.
+    steady: Option<(Vec<Node>, Instant)>,
     /// The last question that led to no command, which need not be asked again.
-    fruitless: Option<Question>,
-}
-
-#[derive(PartialEq)]
-struct Question {
-    nodes: Vec<Node>,
-    /// Each topology's id and placement, oldest first.
-    topologies: Vec<(String, Option<Placement>)>,
+    fruitless: Option<Survey>,
 }
 
 impl Placer {
@@ -41,80 +40,51 @@ impl Placer {
         is_judging: bool,
         now: Instant,
     ) -> Vec<Command> {
-        let mut records: Vec<&TopologyRecord> =
-            state.topologies.values().map(AsRef::as_ref).filter(|record| record.status.wants_workers()).collect();
-        records.sort_by_key(|record| record.submission.at_millis);
-        self.waiting.retain(|id, _| records.iter().any(|record| record.id == *id && record.seats.is_empty()));
-
         // A placement lasts, so it is worth a short wait for nodes that are only just starting.
-        let some_are_new =
-            state.members.len() < expected_nodes || live.keys().len() < state.members.len() && !is_judging;
-        records.retain(|record| {
+        let heard = live.len();
+        let some_are_new = state.members.len() < expected_nodes || heard < state.members.len() && !is_judging;
+        let mut survey = Survey::new(state, live, &self.wishes, is_judging);
+        self.waiting.retain(|id, _| survey.records.iter().any(|record| record.id == *id && record.seats.is_empty()));
+        survey.retain(|record| {
             !record.seats.is_empty() || {
                 let is_recent = now - *self.waiting.entry(record.id.clone()).or_insert(now) < SILENCE;
-                !(some_are_new && is_recent && record.topology().settings().workers as usize > live.len())
+                !(some_are_new && is_recent && record.topology().settings().workers as usize > heard)
             }
         });
 
-        let question = Question::new(&records, &live, is_judging);
-        let is_settled = |placement: &Placement| placement.workers.iter().all(|slot| !slot.node.is_empty());
-        if question.topologies.iter().all(|(_, placement)| placement.as_ref().is_some_and(is_settled)) {
-            (self.reasons, self.fruitless) = Default::default();
+        self.steady.take_if(|(nodes, _)| *nodes != survey.nodes);
+        let (_, since) = self.steady.get_or_insert_with(|| (survey.nodes.clone(), now));
+        let is_steady = now - *since >= SETTLING && survey.nodes.iter().all(|node| node.condition != Condition::Silent);
+        for (record, situation) in survey.records.iter().zip(&mut survey.situations) {
+            situation.is_settled = is_steady && situation.ports.len() == record.seats.len();
+        }
+
+        if self.fruitless.as_ref().is_some_and(|asked| asked.says_the_same(&survey)) {
             return Vec::new();
         }
-        if self.fruitless.as_ref() == Some(&question) {
-            return Vec::new();
-        }
-        let commands = self.ask(&records, &question);
-        self.fruitless = commands.is_empty().then_some(question);
+        let commands = self.ask(&survey);
+        self.fruitless = commands.is_empty().then_some(survey);
         commands
     }
 
-    fn ask(&mut self, records: &[&TopologyRecord], question: &Question) -> Vec<Command> {
-        let sites = |record: &&TopologyRecord| -> BTreeMap<String, BTreeSet<String>> {
-            record.submission.sites.iter().map(|(component, site)| (component.clone(), site.nodes.clone())).collect()
-        };
-        let sites: Vec<_> = records.iter().map(sites).collect();
-        let requests: Vec<Request<'_>> = (records.iter().zip(&question.topologies).zip(&sites))
-            .map(|((record, (_, placement)), pins)| Request {
-                topology: record.topology(),
-                placement: placement.as_ref(),
-                pins,
-            })
-            .collect();
-
+    fn ask(&mut self, survey: &Survey) -> Vec<Command> {
         self.reasons.clear();
         let mut commands = Vec::new();
-        for (record, answer) in records.iter().zip(schedule(&question.nodes, &requests)) {
+        for (record, decision) in survey.records.iter().zip(schedule(&survey.nodes, &survey.requests())) {
             let topology = record.id.clone();
-            match answer {
-                Ok(placement) if placement == record.placement => {}
-                Ok(placement) => commands.push(Command::Assign { topology, replaces: record.revision, placement }),
-                Err(unplaced) => drop(self.reasons.insert(topology, unplaced.to_string())),
+            match decision {
+                Decision::Stay => {}
+                Decision::Place(placement) | Decision::Move { placement, .. } => {
+                    commands.push(Command::Assign { topology, replaces: record.revision, placement });
+                }
+                Decision::Evict(victims) => {
+                    let victims = victims.into_iter().map(|victim| &survey.records[victim]);
+                    let victims = victims.map(|victim| (victim.id.clone(), victim.revision)).collect();
+                    commands.push(Command::Evict { topology, victims });
+                }
+                Decision::Wait(reason) => drop(self.reasons.insert(topology, reason.to_string())),
             }
         }
         commands
-    }
-}
-
-impl Question {
-    /// A silent node keeps the workers that still run there and gets no others. Its empty seats are given no node.
-    fn new(records: &[&TopologyRecord], live: &BTreeMap<String, Capacity>, is_judging: bool) -> Self {
-        let mut nodes = live.clone();
-        let mut topologies = Vec::new();
-        for record in records {
-            let mut placement = record.placement.clone();
-            let seats = placement.workers.iter_mut().zip(&record.seats);
-            for (slot, seat) in seats.filter(|(slot, _)| !live.contains_key(&slot.node)) {
-                if is_judging && seat.process.is_none() {
-                    slot.node.clear();
-                } else {
-                    nodes.entry(slot.node.clone()).or_insert(Capacity { slots: 0, cpu: 0.0, memory: 0.0 }).slots += 1;
-                }
-            }
-            topologies.push((record.id.clone(), Some(placement).filter(|placement| !placement.workers.is_empty())));
-        }
-        let nodes = nodes.into_iter().map(|(name, Capacity { slots, cpu, memory })| Node { name, slots, cpu, memory });
-        Self { nodes: nodes.collect(), topologies }
     }
 }

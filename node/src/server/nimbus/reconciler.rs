@@ -24,7 +24,7 @@ const LONGEST_GAP: Duration = Duration::from_millis(1500);
 pub struct Nimbus {
     nodes: BTreeMap<String, Presence>,
     topologies: BTreeMap<String, Watched>,
-    placer: Placer,
+    pub(super) placer: Placer,
     /// The first and the latest of an unbroken run of decisions. Silence from before it is not held against anyone.
     awake: Option<(Instant, Instant)>,
 }
@@ -88,7 +88,7 @@ impl Nimbus {
         if is_judging {
             commands.extend(self.give_up_workers(state, since, now, at_millis));
         }
-        let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity)).collect();
+        let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity.clone())).collect();
         commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now));
         commands
     }

@@ -3,6 +3,7 @@
 mod binary;
 mod executable;
 mod paths;
+pub mod plan;
 pub mod probe;
 
 use std::io;

@@ -1,11 +1,12 @@
 //! The summaries of the cluster, its nodes and its topologies.
 
 use gale_raft::Peer;
-use gale_raft::state::{Kept, TopologyRecord};
-use gale_topology::WorkerSlot;
+use gale_raft::state::Kept;
+use gale_topology::scheduling::{CPU, MEMORY};
 use gale_wire::api::{self, ClusterSummary, NimbusStatus, NimbusSummary, SupervisorSummary, TopologyList, Uptime};
 use serde::{Deserialize, Serialize};
 
+use super::reserved::Reserved;
 use super::{Sources, Subject};
 use crate::server::VERSION;
 use crate::server::nimbus::Presence;
@@ -19,33 +20,10 @@ pub struct Overview {
     pub topologies: TopologyList,
 }
 
-/// What some workers reserve.
-#[derive(Default)]
-pub(super) struct Reserved {
-    pub slots: u32,
-    pub cpu: f64,
-    pub memory: f64,
-}
-
-impl Reserved {
-    /// Adds the chosen workers of a topology, unless it has freed them.
-    pub(super) fn add(mut self, record: &TopologyRecord, is_chosen: impl Fn(&WorkerSlot) -> bool) -> Self {
-        for slot in record.placement.workers.iter().filter(|slot| record.status.wants_workers() && is_chosen(slot)) {
-            self.slots += 1;
-            for component in
-                slot.executors.iter().filter_map(|executor| record.topology().component(&executor.component))
-            {
-                self.cpu += component.cpu;
-                self.memory += component.memory;
-            }
-        }
-        self
-    }
-}
-
 pub(super) fn overview(sources: &Sources<'_>) -> Overview {
-    let supervisors: Vec<_> =
-        sources.nimbus.live_nodes(sources.now).map(|(name, presence)| supervisor(sources, name, presence)).collect();
+    let mut reserved = Reserved::by_node(sources.state);
+    let supervisor = |(name, presence)| supervisor(sources, name, presence, reserved.remove(name).unwrap_or_default());
+    let supervisors: Vec<_> = sources.nimbus.live_nodes(sources.now).map(supervisor).collect();
     let mut nimbuses: Vec<_> =
         sources.raft.members.iter().filter(|peer| peer.voter).map(|peer| nimbus(sources, peer, &supervisors)).collect();
     nimbuses.sort_by(|a, b| a.name.cmp(&b.name));
@@ -91,9 +69,8 @@ fn kept(name: &str, kept: &Kept) -> api::KeptState {
     }
 }
 
-fn supervisor(sources: &Sources<'_>, name: &str, presence: &Presence) -> api::Supervisor {
-    let records = sources.state.topologies.values();
-    let used = records.fold(Reserved::default(), |used, record| used.add(record, |slot| slot.node == name));
+fn supervisor(sources: &Sources<'_>, name: &str, presence: &Presence, used: Reserved) -> api::Supervisor {
+    let offer = &presence.capacity.offer;
     api::Supervisor {
         id: name.to_owned(),
         host: sources.host(name),
@@ -102,8 +79,13 @@ fn supervisor(sources: &Sources<'_>, name: &str, presence: &Presence) -> api::Su
         slots_used: used.slots,
         total_mem: presence.capacity.memory,
         total_cpu: presence.capacity.cpu,
-        used_mem: used.memory,
-        used_cpu: used.cpu,
+        used_mem: used.of(MEMORY),
+        used_cpu: used.of(CPU),
+        total_resources: offer.resources.clone(),
+        used_resources: used.resources,
+        rack: offer.rack.clone(),
+        labels: offer.labels.clone(),
+        reserved_for: offer.reserved_for.clone(),
         version: presence.version.clone(),
     }
 }

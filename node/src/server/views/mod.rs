@@ -2,6 +2,8 @@
 
 mod cluster;
 mod component;
+pub mod plan;
+mod reserved;
 mod topology;
 
 use std::io;
@@ -30,6 +32,8 @@ pub enum Query {
     Topology { id: String, window: Option<u64> },
     /// A [`ComponentPage`](gale_wire::api::ComponentPage).
     Component { id: String, component: String, window: Option<u64> },
+    /// A [`plan::Planned`].
+    Plan(Box<plan::Question>),
 }
 
 /// What a query names that does not exist.
@@ -48,6 +52,8 @@ pub enum ViewError {
     Missing(Missing),
     #[error("this node does not know that topology, and cannot ask the leader: {0}")]
     Unknown(PeerError),
+    #[error("only the leader can answer this, and it cannot be asked: {0}")]
+    Leaderless(PeerError),
     #[error("cannot read the leader's answer: {0}")]
     Json(#[from] serde_json::Error),
 }
@@ -73,6 +79,9 @@ pub async fn get<T: DeserializeOwned>(node: &Arc<Node>, query: Query) -> Result<
     }
     let json = match reply {
         Ok(Reply::View(view)) => view.map_err(ViewError::Missing)?,
+        reply if matches!(query, Query::Plan(_)) => {
+            return Err(ViewError::Leaderless(reply.err().unwrap_or(PeerError::NoLeader)));
+        }
         reply => {
             let mut alone = Nimbus::default();
             alone.hear(&node.state(), super::heartbeat::of(node, Vec::new()), Instant::now());
@@ -103,6 +112,7 @@ fn draw(node: &Node, nimbus: &Nimbus, is_leader: bool, query: &Query) -> Result<
     };
     let json = match query {
         Query::Overview => serde_json::json!(cluster::overview(&sources)),
+        Query::Plan(question) => serde_json::json!(plan::answer(&sources, question)),
         Query::Topology { id, window } => serde_json::json!(subject(id)?.page(*window)),
         Query::Component { id, component, window } => {
             let missing = || Missing::Component { topology: id.clone(), component: component.clone() };

@@ -1,18 +1,19 @@
 //! One topology's summary and page.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use gale_raft::state::{Checkpoint, Figures, Status, TopologyRecord};
+use gale_topology::scheduling::{CPU, MEMORY};
 use gale_topology::{Component, Edge, Grouping, Role, TaskId};
 use gale_wire::api::{self, ComponentError, Decimal, Rates, TopologyPage, TopologySummary, Uptime, Window};
 use gale_wire::report::{Counts, TaskReport};
 
 use super::Sources;
-use super::cluster::Reserved;
 use super::component::{complete_latency, metrics, sum, timings};
+use super::plan::tasks_by_component;
+use super::reserved::Reserved;
 use crate::server::nimbus::{Ledger, Pace, Span, WINDOWS};
 
 const LAST_ERROR_CHARACTERS: usize = 200;
@@ -47,7 +48,7 @@ impl<'a> Subject<'a> {
 
     pub(super) fn summary(&self) -> TopologySummary {
         let (record, topology) = (self.record, self.record.topology());
-        let reserved = Reserved::default().add(record, |_| true);
+        let reserved = Reserved::by_topology(record);
         let status = match record.status {
             Status::Active | Status::Inactive if record.seats.is_empty() => api::Status::Pending,
             Status::Active => api::Status::Active,
@@ -69,8 +70,9 @@ impl<'a> Subject<'a> {
             executors_total: topology.components.iter().map(|component| component.executors).sum(),
             tasks_total: topology.components.iter().map(|component| component.tasks).sum(),
             scheduler_info: self.scheduler_info(),
-            assigned_total_mem: reserved.memory,
-            assigned_cpu: reserved.cpu,
+            assigned_total_mem: reserved.of(MEMORY),
+            assigned_cpu: reserved.of(CPU),
+            assigned_resources: reserved.resources,
             guarantee: topology.guarantee.to_string(),
             limited_by: topology.limited_by.clone(),
             failure: if let Status::Failed { cause } = &record.status { Some(cause.clone()) } else { None },
@@ -119,6 +121,8 @@ impl<'a> Subject<'a> {
             checkpoint: record.checkpoint.as_ref().map(|checkpoint| self.checkpoint(checkpoint)),
             notes: record.submission.notes.clone(),
             kept_on_node: kept.collect(),
+            rebalance_advice: super::plan::advice(self.sources, record),
+            avoided_nodes: self.sources.nimbus.avoided(&record.id),
             errors: self.errors(&(0..TaskId::MAX)),
         }
     }
@@ -165,10 +169,6 @@ impl<'a> Subject<'a> {
         let (slot, seat) = self.record.placement.workers.get(index).zip(self.record.seats.get(index))?;
         let process = seat.process.as_ref().filter(|_| self.record.status.wants_workers());
         let listener = process.and_then(|process| process.listener.as_ref());
-        let mut component_num_tasks = BTreeMap::new();
-        for executor in &slot.executors {
-            *component_num_tasks.entry(executor.component.clone()).or_default() += executor.tasks.len() as u32;
-        }
         let millis = process.map_or(0, |process| self.sources.wall_millis.saturating_sub(process.started_at_millis));
         Some(api::Worker {
             index: index as u32,
@@ -177,7 +177,7 @@ impl<'a> Subject<'a> {
             port: listener.map_or(0, |listener| listener.port),
             pid: listener.map(|listener| listener.pid),
             executors_total: slot.executors.len() as u32,
-            component_num_tasks,
+            component_num_tasks: tasks_by_component(slot),
             uptime: Uptime::from_seconds(millis / 1000),
             restarts: seat.exits.into(),
             last_exit: seat.last_exit.as_ref().map(|exit| format!("on node {}, {}", exit.node, exit.cause)),
@@ -211,7 +211,7 @@ impl<'a> Subject<'a> {
                 .to_owned();
         }
         if let Some(reason) = self.sources.nimbus.unplaced(&record.id) {
-            return reason.to_owned();
+            return super::plan::with_eviction(self.sources, record, reason);
         }
         if record.seats.is_empty() {
             return "it is about to be placed".to_owned();

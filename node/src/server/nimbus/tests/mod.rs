@@ -92,7 +92,7 @@ impl Story {
             };
             let mut relayed: Vec<_> = self.workers.values().map(relay).collect();
             for node in &self.nodes {
-                let capacity = Capacity { slots: self.slots, cpu: 400.0, memory: 4096.0 };
+                let capacity = Capacity { slots: self.slots, cpu: 400.0, memory: 4096.0, ..Default::default() };
                 let (version, uptime, workers) = (String::new(), Duration::ZERO, std::mem::take(&mut relayed));
                 self.nimbus.hear(
                     &self.state,

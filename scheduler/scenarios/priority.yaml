@@ -1,0 +1,19 @@
+- join: { n1: { resource.aware.scheduler.user.pools: { ops: { cpu: 100 } } } }
+- submit: { name: low, config: { topology.priority: 25 }, components: { s: { cpuLoad: 150 } } }
+- submit: { name: lowest, components: { s: { cpuLoad: 50 } } }
+- submit: { name: middle, config: { topology.priority: 10 }, components: { s: { cpuLoad: 200 } } }
+- say: Nothing is evicted unless that is asked for, and only what is less important
+- submit: { name: equal, config: { topology.scheduler.evict: true }, components: { s: { cpuLoad: 50 } } }
+- submit: { name: patient, config: { topology.priority: 1 }, components: { s: { cpuLoad: 200 } } }
+- say: Nor if it would not be enough
+- submit: { name: vast, config: { topology.priority: 0, topology.scheduler.evict: true }, components: { s: { cpuLoad: 500 } } }
+- kill: vast
+- say: The more important of those that wait goes first
+- kill: middle
+- kill: equal
+- say: No more are evicted than must be, and they come back
+- submit: { name: urgent, config: { topology.priority: 0, topology.scheduler.evict: true }, components: { s: { cpuLoad: 150 } } }
+- kill: urgent
+- say: What is within its owner's pool comes before any priority
+- submit: { name: pooled, config: { topology.submitter.user: ops, topology.scheduler.evict: true }, components: { s: { cpuLoad: 100 } } }
+- submit: { name: beyond, config: { topology.submitter.user: ops, topology.scheduler.evict: true }, components: { s: { cpuLoad: 150 } } }

@@ -1,0 +1,17 @@
+- join: { n1: {}, n2: {}, n3: {} }
+- submit: { name: still, config: { topology.workers: 3 }, components: { s: { parallelism: 3 }, t: {} } }
+- submit: { name: even, config: { topology.workers: 3, topology.scheduler.even.out: true }, components: { s: { parallelism: 3 } } }
+- say: A lost node moves only its own, and its return only those that ask
+- lose: n3
+- join: { n3: {} }
+- kill: even
+- say: Workers without a process leave an avoided node if they can
+- avoid: n2
+- say: A draining node gives up its workers when they have somewhere to go
+- submit: { name: heavy, config: { topology.workers: 3 }, components: { s: { parallelism: 3, cpuLoad: 300 } } }
+- drain: n1
+- join: { n4: {} }
+- say: A lost worker comes before an older topology that waits
+- submit: { name: older, components: { s: { cpuLoad: 300 } } }
+- lose: n4
+- join: { n5: {} }
