@@ -50,6 +50,8 @@ pub use tuple::{
     Tuple, Value, Values,
 };
 pub use worker::run_worker;
+#[doc(hidden)]
+pub use worker::session;
 
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -21,3 +21,5 @@ mod types;
 pub use error::{FatalError, MAX_COMMAND_BYTES, RequestError};
 pub use replica::{Entry, Options, Replica};
 pub use status::{Peer, Status};
+#[cfg(feature = "simulation")]
+pub use store::simulated;

@@ -92,7 +92,10 @@ impl Replica {
         let Store { identity, log, machine } = blocking(move || Store::open(&data_dir)).await?;
         let (id, state) = (identity.get().id, machine.subscribe());
         let dialer = Dialer::new(endpoint, identity.clone());
-        let raft = Raft::new(id, Arc::new(types::config()), dialer.clone(), log.clone(), machine).await;
+        let config = types::config();
+        #[cfg(feature = "simulation")]
+        let config = crate::simulated::adjust(config);
+        let raft = Raft::new(id, Arc::new(config), dialer.clone(), log.clone(), machine).await;
         let core = Arc::new(Core {
             own: Peer { id, address, voter },
             founders,

@@ -3,6 +3,8 @@
 mod authority;
 mod endpoint;
 mod https;
+#[cfg(feature = "simulation")]
+pub mod simulated;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +12,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 pub use authority::{Authority, Credentials};
-pub use endpoint::{Endpoint, Stream};
+pub use endpoint::{Connection, Endpoint, Stream};
 use serde::{Deserialize, Serialize};
 
 use crate::frame::FrameError;

@@ -2,7 +2,8 @@
 
 mod attempts;
 mod log;
-mod session;
+#[doc(hidden)]
+pub mod session;
 mod transfer;
 
 use std::process::ExitCode;

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 const REDIAL_PAUSE: Duration = Duration::from_millis(200);
 const DIAL_LIMIT: Duration = Duration::from_secs(2);
 
-pub(super) struct Nodes {
+pub struct Nodes {
     pub endpoint: Arc<Endpoint>,
     /// The worker's own node first.
     pub addresses: Vec<String>,
@@ -36,7 +36,7 @@ impl Nodes {
     }
 }
 
-pub(super) struct Session {
+pub struct Session {
     pub nodes: Arc<Nodes>,
     pub hello: Hello,
     pub reports: watch::Receiver<WorkerReport>,

@@ -14,6 +14,8 @@ mod options;
 mod peer;
 mod requests;
 pub mod savepoint;
+#[cfg(test)]
+mod simulation;
 mod submit;
 mod supervisor;
 mod views;

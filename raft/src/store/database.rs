@@ -29,7 +29,7 @@ const CHUNK_BYTES: usize = 4 << 10;
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// All that the log holds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Contents {
     pub(super) vote: Option<Vote>,
     pub(super) committed: Option<LogId>,

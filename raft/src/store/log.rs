@@ -16,7 +16,7 @@ use crate::FatalError;
 use crate::types::{LogEntry, LogId, Types, Vote};
 
 /// The most changes that wait for the disk, and the most that share one sync.
-const QUEUE_LENGTH: usize = 256;
+pub(super) const QUEUE_LENGTH: usize = 256;
 
 /// A message to a follower takes entries until it is this long.
 const MESSAGE_BYTES: usize = 1 << 20;
@@ -34,9 +34,16 @@ pub(crate) struct Log {
 
 impl Log {
     pub(super) fn start(database: Database, contents: Contents) -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
+        let (log, queue) = Self::unwritten(contents);
         let writer = thread::Builder::new().name("raft-log".to_owned()).spawn(|| write(database, queue))?;
-        Ok(Self { contents: Arc::new(Mutex::new(contents)), jobs, writer: Arc::new(Mutex::new(Some(writer))) })
+        *log.writer.lock() = Some(writer);
+        Ok(log)
+    }
+
+    /// A log, and the queue that its writer must serve.
+    pub(super) fn unwritten(contents: Contents) -> (Self, mpsc::Receiver<Option<(Change, Done)>>) {
+        let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
+        (Self { contents: Arc::new(Mutex::new(contents)), jobs, writer: Arc::default() }, queue)
     }
 
     /// Finishes the queued changes and releases the folder.

@@ -85,6 +85,8 @@ impl RaftStateMachine<Types> for Machine {
                     Outcome::default()
                 }
             };
+            #[cfg(feature = "simulation")]
+            super::simulated::applied(entry.log_id, &self.current.state);
             answers.extend(responder.map(|responder| (responder, outcome)));
         }
         // Published first, so that whoever gets an answer can see its effect.

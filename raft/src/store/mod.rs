@@ -13,6 +13,8 @@ mod identity;
 mod log;
 mod machine;
 pub(crate) mod record;
+#[cfg(feature = "simulation")]
+pub mod simulated;
 #[cfg(test)]
 mod tests;
 
@@ -38,6 +40,10 @@ pub(crate) struct Store {
 impl Store {
     /// Opens or creates the folder, and checks all of it. This blocks.
     pub(crate) fn open(folder: &Path) -> Result<Self, FatalError> {
+        #[cfg(feature = "simulation")]
+        if let Some(disk) = simulated::Disk::at(folder) {
+            return disk.open(folder);
+        }
         // Topologies' settings may hold passwords.
         let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
         created.map_err(|error| FatalError::disk(folder, error))?;
@@ -75,5 +81,9 @@ fn sync(path: &Path) -> Result<(), FatalError> {
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, FatalError> + Send + 'static,
 ) -> Result<T, FatalError> {
+    #[cfg(feature = "simulation")]
+    if simulated::is_running() {
+        return work();
+    }
     tokio::task::spawn_blocking(work).await.map_err(FatalError::raft)?
 }

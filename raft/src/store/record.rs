@@ -63,6 +63,10 @@ pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, FatalE
 
 /// Replaces a file of one record, durably and all at once.
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<(), FatalError> {
+    #[cfg(feature = "simulation")]
+    if let Some(disk) = path.parent().and_then(super::simulated::Disk::at) {
+        return disk.save(path, value);
+    }
     let draft = path.with_extension("draft");
     seal(value).and_then(|bytes| fs::write(&draft, bytes)).map_err(|error| FatalError::disk(&draft, error))?;
     sync(&draft)?;

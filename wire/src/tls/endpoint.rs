@@ -1,5 +1,6 @@
 //! Dialling and accepting connections on which both ends have proved who they are.
 
+use std::any::Any;
 use std::io;
 use std::sync::Arc;
 
@@ -7,9 +8,10 @@ use parking_lot::RwLock;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore, ServerConfig};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::{Credentials, HANDSHAKE_TIMEOUT, Identity, TlsError, provider};
 use crate::frame;
@@ -18,7 +20,12 @@ use crate::frame;
 const PROTOCOL_NAME: &[u8] = b"gale";
 
 /// An encrypted connection. Writes are buffered until flushed.
-pub type Stream = tokio_rustls::TlsStream<TcpStream>;
+pub type Stream = Box<dyn Connection>;
+
+/// What carries a [`Stream`]: TLS over TCP, except in a simulation.
+pub trait Connection: AsyncRead + AsyncWrite + Any + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Any + Send + Sync + Unpin> Connection for T {}
 
 /// One process's end of its connections. Clones are cheap.
 #[derive(Clone)]
@@ -68,13 +75,17 @@ impl Endpoint {
     /// Dials `host:port`, where `expect` must answer.
     pub async fn connect(&self, address: &str, expect: &Identity) -> Result<Stream, TlsError> {
         let attempt = async {
+            #[cfg(feature = "simulation")]
+            if let Some(dialling) = super::simulated::dial(&self.identity, address) {
+                return dialling.await;
+            }
             let socket = TcpStream::connect(address).await?;
             socket.set_nodelay(true)?;
             let connector = self.keys.read().0.clone();
             let handshake = connector.connect(server_name(expect)?, socket).await;
             let mut stream = handshake.map_err(|error| diagnose(error, Some(expect)))?.into();
             self.greet(&mut stream).await?;
-            Ok(stream)
+            Ok(Box::new(stream) as Stream)
         };
         timeout(HANDSHAKE_TIMEOUT, Box::pin(attempt)).await.map_err(|_| TlsError::TimedOut)?
     }
@@ -86,13 +97,13 @@ impl Endpoint {
             let acceptor = self.keys.read().1.clone();
             let mut stream = acceptor.accept(socket).await.map_err(|error| diagnose(error, None))?.into();
             let identity = self.greet(&mut stream).await?;
-            Ok((stream, identity))
+            Ok((Box::new(stream) as Stream, identity))
         };
         timeout(HANDSHAKE_TIMEOUT, Box::pin(attempt)).await.map_err(|_| TlsError::TimedOut)?
     }
 
     /// Each end states its identity, which its certificate must bear out. Both also learn the other's version.
-    async fn greet(&self, stream: &mut Stream) -> Result<Identity, TlsError> {
+    async fn greet(&self, stream: &mut TlsStream<TcpStream>) -> Result<Identity, TlsError> {
         frame::write(stream, &self.identity).await?;
         let claimed = frame::read(stream).await?;
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();

@@ -61,7 +61,8 @@ async fn a_worker_proves_its_topology_to_a_node_and_they_talk() {
     let (mut client, (mut server, identity)) = (client.unwrap(), server.unwrap());
     assert_eq!(identity, Identity::Worker { topology });
 
-    let (socket, session) = client.get_ref();
+    let carrier: &dyn std::any::Any = &*client;
+    let (socket, session) = carrier.downcast_ref::<tokio_rustls::TlsStream<TcpStream>>().unwrap().get_ref();
     assert!(socket.nodelay().unwrap());
     assert_eq!(session.negotiated_cipher_suite().unwrap().suite(), rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
 

@@ -22,6 +22,10 @@ const REPAIR_PAUSE: Duration = Duration::from_secs(1);
 
 /// Runs for as long as the node does. The replica must have caught up first.
 pub async fn upkeep(node: &Arc<Node>) -> Infallible {
+    #[cfg(test)]
+    if turmoil::in_simulation() {
+        return std::future::pending().await;
+    }
     tokio::select! {
         never = sweep(node) => never,
         never = repair(node) => never,

@@ -39,7 +39,12 @@ pub async fn serve(node: Arc<Node>, endpoint: Endpoint, listener: TcpListener) {
 }
 
 async fn connection(node: &Arc<Node>, endpoint: &Endpoint, socket: TcpStream) -> Result<(), PeerError> {
-    let (mut stream, identity) = endpoint.accept(socket).await?;
+    let (stream, identity) = endpoint.accept(socket).await?;
+    serve_known(node, stream, identity).await
+}
+
+/// Serves a connection whose other end has proved this identity.
+pub async fn serve_known(node: &Arc<Node>, mut stream: Stream, identity: Identity) -> Result<(), PeerError> {
     if let Identity::Worker { topology } = identity {
         return worker::serve(node, &topology, stream).await;
     }

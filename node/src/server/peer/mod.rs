@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, PeerError};
 pub use self::listener::serve;
+#[cfg(test)]
+pub use self::listener::serve_known;
 use super::heartbeat::Heartbeat;
 use super::nimbus::Ledger;
 use super::submit::probe::{self, Fingerprint, Step};

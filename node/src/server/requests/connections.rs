@@ -23,7 +23,7 @@ pub struct Connections {
 struct Idle {
     worker: WorkerId,
     since: Instant,
-    stream: Box<Stream>,
+    stream: Stream,
 }
 
 impl Connections {
@@ -40,9 +40,7 @@ impl Connections {
     ) -> Result<T, TlsError> {
         let mut stream = match self.reuse(worker) {
             Some(stream) => stream,
-            None => {
-                self.endpoint.connect(address, &Identity::Worker { topology: worker.topology.clone() }).await?.into()
-            }
+            None => self.endpoint.connect(address, &Identity::Worker { topology: worker.topology.clone() }).await?,
         };
         frame::write(&mut stream, request).await?;
         let answer = frame::read(&mut stream).await?;
@@ -55,7 +53,7 @@ impl Connections {
     }
 
     /// A connection that the worker has not closed, and is not about to.
-    fn reuse(&self, worker: &WorkerId) -> Option<Box<Stream>> {
+    fn reuse(&self, worker: &WorkerId) -> Option<Stream> {
         let mut idle = self.idle.lock();
         while idle.pop_front_if(|oldest| oldest.since.elapsed() > IDLE_LIMIT / 2).is_some() {}
         loop {

@@ -26,6 +26,10 @@ pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) ->
     let Ok(Outcome::Started(worker)) = node.replica.write(start).await else {
         return Progress::Happened(Event::Refused((record.id.clone(), index)));
     };
+    #[cfg(test)]
+    if turmoil::in_simulation() {
+        return super::simulated::spawn(&node, &record, worker);
+    }
     match start_process(&node, &record, &worker).await {
         Ok(process) => Progress::Spawned(process),
         Err(error) => Progress::Happened(Event::Exited { worker, cause: format!("it could not be started: {error}") }),

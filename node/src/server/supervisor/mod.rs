@@ -5,6 +5,8 @@ pub mod process;
 mod reconciler;
 mod records;
 #[cfg(test)]
+mod simulated;
+#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
@@ -31,6 +33,11 @@ enum Progress {
     Spawned(Process),
     Happened(Event),
     Nothing,
+    #[cfg(test)]
+    Simulated {
+        worker: WorkerId,
+        pid: u32,
+    },
 }
 
 struct Driver {
@@ -69,6 +76,9 @@ impl Driver {
         let names = folders::entries(&node.folders.topologies());
         let topologies: BTreeSet<String> =
             names.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect();
+        #[cfg(test)]
+        let topologies =
+            if turmoil::in_simulation() { super::simulation::operating_system::folders(&node) } else { topologies };
         let survivors: Vec<Process> =
             topologies.iter().flat_map(|id| Process::survivors(&node.folders.topology(id))).collect();
         let supervisor = Supervisor::new(node.member.clone(), topologies);
@@ -76,10 +86,18 @@ impl Driver {
         for process in survivors {
             driver.take(Progress::Spawned(process));
         }
+        #[cfg(test)]
+        if turmoil::in_simulation() {
+            driver.adopt_simulated();
+        }
         driver
     }
 
     fn begin(&mut self, action: Action) {
+        #[cfg(test)]
+        if turmoil::in_simulation() && self.simulate(&action) {
+            return;
+        }
         let node = self.node.clone();
         match action {
             Action::Launch { record, index } => self.work.push(launch::launch(node, record, index).boxed()),
@@ -100,6 +118,8 @@ impl Driver {
             }
             Progress::Happened(event) => event,
             Progress::Nothing => return,
+            #[cfg(test)]
+            Progress::Simulated { worker, pid } => self.watch_simulated(worker, pid),
         };
         self.supervisor.handle(event, Instant::now());
     }
