@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use crate::ack::post::{Directory, Notice};
 use crate::checkpoint::blob::Section;
 use crate::checkpoint::schedule::{Gathered, Schedule};
+use crate::engine::Job;
 use crate::flow::bell::Bell;
 use crate::flow::pool::Pool;
 use crate::state::Cut;
@@ -34,6 +35,8 @@ pub(crate) struct Orders {
     pub cut: Cut,
     /// The latest checkpoint known to be complete.
     pub completed: u64,
+    /// Changes with [`Control::amended`].
+    pub amendment: u32,
     pub halt: Option<Halt>,
 }
 
@@ -81,6 +84,8 @@ pub(crate) struct Control {
     pub pulse: AtomicU32,
     /// Why each link that has been down for a while is down, by the other worker's index.
     pub unreachable: Mutex<BTreeMap<usize, String>>,
+    /// The job with its latest settings, if they have changed during this attempt.
+    pub amended: Mutex<Option<Arc<Job>>>,
     executors: Vec<Arc<Bell>>,
     directory: Arc<Directory>,
     /// `None` if the topology takes no checkpoints.
@@ -116,6 +121,7 @@ impl Control {
             relinks: 0,
             cut,
             completed: restored,
+            amendment: 0,
             halt: None,
         };
         let (pulse, unreachable, has_changes, orders_version, trouble) = Default::default();
@@ -126,6 +132,7 @@ impl Control {
             news,
             pulse,
             unreachable,
+            amended: Mutex::default(),
             executors,
             directory,
             schedule,

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use gale_topology::{TaskId, Topology};
-use gale_wire::report::{Phase, TaskReport};
+use gale_wire::report::{Phase, TaskReport, Uptake};
 use parking_lot::Mutex;
 
 use crate::control::{Control, Halt};
@@ -80,6 +80,8 @@ pub(crate) struct Job {
     pub id: String,
     pub topology: Topology,
     pub attempt: u64,
+    /// The number of the [`Amendment`](gale_wire::worker::Amendment) that `topology` has its settings from, or 0.
+    pub amendment: u32,
     pub factory: Arc<dyn Factory>,
     pub secrets: Arc<crate::secrets::Secrets>,
     pub files: PathBuf,
@@ -115,7 +117,7 @@ impl Gauges {
         match (self.control.trouble(), ended) {
             (Some(trouble), _) => trouble,
             (None, Some(epoch)) => Phase::Ended { epoch },
-            (None, None) if orders.linked => Phase::Running,
+            (None, None) if orders.linked && orders.preparing == 0 => Phase::Running,
             (None, None) => Phase::Starting,
         }
     }
@@ -123,6 +125,12 @@ impl Gauges {
     /// The latest checkpoint whose output every task has committed.
     pub fn committed(&self) -> u64 {
         self.monitors.iter().map(|monitor| monitor.committed()).min().unwrap_or(0)
+    }
+
+    /// The latest settings that every task has been given, or that one has refused.
+    pub fn uptake(&self) -> Uptake {
+        let all = self.monitors.iter().map(|monitor| monitor.uptake.lock().clone());
+        all.min_by_key(|uptake| (uptake.refusal.is_none(), uptake.number)).unwrap_or_default()
     }
 
     pub fn tasks(&self) -> Vec<TaskReport> {

@@ -43,6 +43,7 @@ impl Solo {
             memory_limit: topology.settings().worker_memory,
             topology,
             attempt: 0,
+            amendment: 0,
             factory,
             secrets,
             cache: dirs::cache_dir().unwrap_or_else(|| files.join(".cache")).join("gale"),

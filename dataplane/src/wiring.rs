@@ -127,7 +127,7 @@ pub(crate) fn wire(job: &Arc<Job>, site: Site<'_>, restored: &Restored) -> Resul
     Ok(Wired { executors: executors.collect::<Result<_, RunError>>()?, gauges, links })
 }
 
-fn seat(job: &Job, component: &Component) -> Arc<Seat> {
+pub(crate) fn seat(job: &Job, component: &Component) -> Arc<Seat> {
     let edges = job.topology.edges.iter().filter(|edge| edge.to == component.id);
     let inputs = edges.enumerate().map(|(index, edge)| {
         let streams = job.topology.component(&edge.from).map_or(&[][..], |from| &from.streams);

@@ -40,6 +40,11 @@ pub trait ManualBolt: Send + 'static {
         Ok(())
     }
 
+    /// See [`Bolt::update`].
+    fn update(&mut self, context: &mut Context) -> Result {
+        Ok(())
+    }
+
     /// Lists the fields that are managed state. Acking by hand still limits the topology to at-least-once.
     fn state(&mut self, states: &mut States<'_>) {}
 
@@ -92,6 +97,10 @@ pub(crate) struct Manual<B>(pub B);
 impl<B: ManualBolt> Bolt for Manual<B> {
     fn prepare(&mut self, context: &mut Context) -> Result {
         self.0.prepare(context)
+    }
+
+    fn update(&mut self, context: &mut Context) -> Result {
+        self.0.update(context)
     }
 
     #[inline]

@@ -3,7 +3,9 @@
 mod bundle;
 mod calls;
 mod catalogue;
+mod changing;
 mod check;
+mod compare;
 mod config;
 mod draft;
 mod file;
@@ -13,6 +15,7 @@ pub mod limits;
 mod model;
 mod placement;
 mod problems;
+mod reshape;
 pub mod scheduling;
 mod secrets;
 mod settings;
@@ -31,6 +34,7 @@ pub use model::{
 };
 pub use placement::{Executor, Placement, WorkerSlot};
 pub use problems::{Problem, Problems, unknown};
+pub use reshape::Reshape;
 pub use scheduling::{Offer, Resources, Rules};
 pub use secrets::{SECRET_NAME_RULE, is_secret_name, mentions_secret, secret_in_url};
 pub use settings::{Config, Settings};

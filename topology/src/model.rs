@@ -114,6 +114,8 @@ pub struct Traits {
     pub repeats_output: bool,
     /// This bolt acts on watermarks.
     pub event_time: bool,
+    /// This bolt would give wrong results with a second task. Validation works it out from its key and its inputs.
+    pub indivisible: bool,
 }
 
 /// A named sequence of tuples with the same fields.

@@ -7,6 +7,8 @@
 //!
 //! A blob holds either all of a worker's state or the changes since its last one. Nodes do not look inside.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::worker::WorkerId;
@@ -73,4 +75,6 @@ pub struct Restore {
     pub own: bool,
     /// Whether sinks may still have to commit what they staged for it.
     pub commits: bool,
+    /// The components whose state in these chains is to be passed over.
+    pub dropped: BTreeSet<String>,
 }

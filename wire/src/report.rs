@@ -19,14 +19,25 @@ pub struct WorkerReport {
     pub committed: u64,
     /// What has been holding it up for a while, such as a worker that it cannot reach.
     pub obstacle: Option<String>,
+    /// What its tasks have made of new settings.
+    pub uptake: Uptake,
     /// Its tasks.
     pub tasks: Vec<TaskReport>,
+}
+
+/// What has become of an [`Amendment`](crate::worker::Amendment).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Uptake {
+    /// The number of the latest that has been taken up or refused, or 0.
+    pub number: u32,
+    /// The error that a component answered it with.
+    pub refusal: Option<String>,
 }
 
 /// How far a worker has come in its attempt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// It waits for a plan, or for its links.
+    /// It waits for a plan, for its links, or for its bolts to be prepared.
     #[default]
     Starting,
     /// Its tasks run.

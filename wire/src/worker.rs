@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use gale_topology::Placement;
@@ -38,6 +39,20 @@ pub struct WorkerId {
     pub index: u32,
     /// Issued through Raft for each start, and higher than any before it in this topology.
     pub incarnation: u64,
+    /// Which set of workers it belongs to. It is 0 until a rebalance or an update replaces them all.
+    pub generation: u32,
+}
+
+impl WorkerId {
+    /// See [`home`].
+    pub fn home(&self) -> String {
+        home(&self.topology, self.generation)
+    }
+}
+
+/// The name of the folder in which a node keeps the files and logs of one generation of a topology's workers.
+pub fn home(topology: &str, generation: u32) -> String {
+    if generation == 0 { topology.to_owned() } else { format!("{topology}.{generation}") }
 }
 
 /// All that a worker needs before it can talk to a node.
@@ -96,6 +111,8 @@ pub enum Directive {
     Stop,
     /// A later incarnation has replaced this one: exit at once, and make nothing final.
     Fenced,
+    /// Wait: this worker will take over from others.
+    StandBy,
     /// Use these from now on. They come before the first plan, and again when any of them changes.
     Keys(Keys),
 }
@@ -135,6 +152,17 @@ pub struct Plan {
     pub placement: Placement,
     /// The workers by index, this one included; `None` for one that is not listening yet.
     pub peers: Vec<Option<Peer>>,
+    /// The topology's settings, if they have been changed since its workers were first started.
+    pub amendment: Option<Arc<Amendment>>,
+}
+
+/// New settings for workers that run on.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amendment {
+    /// Counts from 1 in each generation.
+    pub number: u32,
+    /// The topology's whole [`Config`](gale_topology::Config) as JSON.
+    pub config: String,
 }
 
 impl Plan {

@@ -55,6 +55,12 @@ impl Bolt for ShellBolt {
         Ok(())
     }
 
+    /// The protocol has no message for new settings, but ticks and time-outs are kept on this side.
+    fn update(&mut self, context: &mut Context) -> Result {
+        self.running.iter_mut().for_each(|running| running.child.context = context.clone());
+        Ok(())
+    }
+
     fn execute(&mut self, input: &Tuple<'_>, out: &mut Output) -> Result {
         self.running.as_mut().map_or(Ok(()), |running| running.give(input, out))
     }

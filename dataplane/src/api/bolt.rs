@@ -28,6 +28,12 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
+    /// The topology's settings have been changed while it runs, and `context` has the new ones. An error here
+    /// makes the cluster take them back.
+    fn update(&mut self, context: &mut Context) -> Result {
+        Ok(())
+    }
+
     /// Lists the fields that are managed state. They are restored after `prepare`, and saved by checkpoints.
     fn state(&mut self, states: &mut States<'_>) {}
 

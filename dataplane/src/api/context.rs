@@ -125,13 +125,13 @@ impl Context {
         self.waker.clone()
     }
 
-    /// Sets a bolt's tick period, in place of `topology.tick.tuple.freq.secs`. Call it in `prepare`.
+    /// Sets a bolt's tick period, in place of `topology.tick.tuple.freq.secs`. Call it in `prepare` or `update`.
     pub fn tick_every(&mut self, period: Duration) {
         self.tick = Some(period);
     }
 
     /// Limits a spout to this many tuples a second over all of its tasks, in place of `topology.spout.rate`.
-    /// Call it in `open`.
+    /// Call it in `open` or `update`.
     pub fn limit_rate(&mut self, per_second: f64) {
         self.rate = Some(per_second);
     }

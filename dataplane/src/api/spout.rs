@@ -25,6 +25,12 @@ pub trait Spout: Send + 'static {
         Ok(())
     }
 
+    /// The topology's settings have been changed while it runs, and `context` has the new ones. An error here
+    /// makes the cluster take them back.
+    fn update(&mut self, context: &mut Context) -> Result {
+        Ok(())
+    }
+
     /// A [`Rewindable`](crate::Rewindable) spout lists itself here.
     fn state(&mut self, states: &mut States<'_>) {}
 

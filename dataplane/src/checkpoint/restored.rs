@@ -70,6 +70,7 @@ impl Restored {
                 task.header = section.header;
             }
         }
+        tasks.retain(|(component, _), _| !restore.dropped.contains(component));
         let orphan = tasks.values().find(|task| {
             topology.component(&task.header.component).is_none()
                 && task.essential_states(restore.commits).next().is_some()

@@ -153,7 +153,7 @@ impl Store {
             checkpoint: *checkpoint,
             own: *layout == Layout::of(topology),
             commits: !committed,
-            chains: Vec::new(),
+            ..Restore::default()
         };
         Ok((attempts - 1, Restored::read(&restore, blobs, topology)?))
     }

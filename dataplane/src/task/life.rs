@@ -27,6 +27,8 @@ pub(crate) struct Life {
     pub dead: bool,
     /// When the next instance may be built.
     pub rebuild_at: Instant,
+    /// Whether its instance may have other settings than its context.
+    pub(super) is_amended: bool,
     orders_version: u64,
     /// The revision of the secrets that its instance was last compared with.
     secrets: u64,
@@ -48,6 +50,7 @@ impl Life {
             control,
             wake,
             dead: false,
+            is_amended: true,
             orders_version: 0,
             secrets: 0,
             failures: 0,
@@ -63,6 +66,9 @@ impl Life {
             self.announced.clear();
         } else if orders.relinks != self.orders.relinks {
             self.announced.iter().for_each(|marker| outbox.mark(*marker));
+        }
+        if orders.amendment != self.orders.amendment {
+            self.read_amendment();
         }
         self.orders = orders;
     }

@@ -1,5 +1,6 @@
 //! Runs spouts and bolts: a task drives one instance, and an executor's thread drives some tasks.
 
+mod amend;
 pub(crate) mod bolt;
 mod companion;
 pub(crate) mod executor;

@@ -1,10 +1,11 @@
 //! Where a task leaves its figures and errors for the worker to read.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant, SystemTime};
 
-use gale_wire::report::{InputCounts, OutputCounts, TaskError, TaskReport};
+use gale_wire::report::{InputCounts, OutputCounts, TaskError, TaskReport, Uptake};
 use parking_lot::Mutex;
 
 use crate::api::context::Seat;
@@ -25,6 +26,9 @@ pub(crate) struct Monitor {
     pub component: String,
     pub calls: Calls,
     pub questions: Questions,
+    /// The settings that its instance knows, which may have outlived an attempt.
+    pub told: Mutex<Arc<Seat>>,
+    pub uptake: Mutex<Uptake>,
     /// The figures in the checkpoint that this attempt started from.
     baseline: Mutex<Option<TaskReport>>,
     committed: AtomicU64,
@@ -35,7 +39,7 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(seat: &Seat, task: gale_topology::TaskId) -> Self {
+    pub fn new(seat: &Arc<Seat>, task: gale_topology::TaskId) -> Self {
         let inputs = seat.inputs.iter().map(|input| InputCounts {
             component: input.component.clone(),
             stream: input.stream.clone(),
@@ -48,6 +52,8 @@ impl Monitor {
             metrics: Registry::default(),
             calls: Calls::default(),
             questions: Questions::default(),
+            told: Mutex::new(Arc::clone(seat)),
+            uptake: Mutex::default(),
             report: Mutex::new(report.clone()),
             blank: report,
             baseline: Mutex::new(None),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Next;
+use crate::{Context, Error, Next, Result};
 
 /// The shortest pause. Tuples that fall due within it leave together, and wake their receivers once.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(400);
@@ -23,8 +23,13 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
-    pub fn new(rate: Option<f64>, now: Instant) -> Self {
-        Self { rate, allowance: 1.0, refilled_at: now, limited_until: now, wanted_at: Some(now), idle_since: None }
+    /// One task's share of its spout's rate.
+    pub fn of(context: &Context, now: Instant) -> Result<Self> {
+        let rate = match context.rate {
+            Some(rate) if rate.is_nan() || rate <= 0.0 => return Err(Error::fatal("a rate must be above 0")),
+            rate => rate.map(|rate| rate / f64::from(context.task_count())),
+        };
+        Ok(Self { rate, allowance: 1.0, refilled_at: now, limited_until: now, wanted_at: Some(now), idle_since: None })
     }
 
     pub fn due_at(&self) -> Option<Instant> {

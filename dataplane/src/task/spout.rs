@@ -30,6 +30,8 @@ struct Instance {
     may_block: bool,
     has_listener: bool,
     active: bool,
+    /// Tuples a second for the whole spout.
+    rate: Option<f64>,
     pacing: Pacing,
 }
 
@@ -120,6 +122,7 @@ impl SpoutTask {
 
     fn open(&mut self) {
         let mut context = self.life.context.clone();
+        self.life.start_with_latest_settings();
         let opened = catch_panic(|| {
             let mut spout = context.job.factory.spout(&context.component_to_build()?)?;
             spout.open(&mut context)?;
@@ -127,20 +130,30 @@ impl SpoutTask {
             self.had_finished = finished;
             self.saver.endow(spout.as_mut())?;
             self.source.lock().restore_pending(&pending)?;
-            let rate = match context.rate {
-                Some(rate) if rate.is_nan() || rate <= 0.0 => return Err(Error::fatal("a rate must be above 0")),
-                rate => rate.map(|rate| rate / f64::from(context.task_count())),
-            };
+            let (rate, pacing) = (context.rate, Pacing::of(&context, self.life.control.now())?);
             let (listener, may_block) = (spout.listener(), spout.may_block());
             let has_listener = listener.is_some();
             let companion = (has_listener || may_block && !self.life.control.is_stepped())
                 .then(|| Companion::start(Arc::clone(&self.source), Arc::clone(&self.life.wake.bell), listener));
-            let pacing = Pacing::new(rate, self.life.control.now());
-            Ok(Instance { companion: companion.transpose()?, spout, may_block, has_listener, active: false, pacing })
+            Ok(Instance { companion: companion.transpose()?, spout, may_block, has_listener, active: false, rate, pacing })
         });
         match opened {
             Ok(instance) => self.instance = Some(instance),
             Err(error) => self.life.note_false_start("open", &error, self.emitted),
+        }
+    }
+
+    fn take_up_settings(&mut self, now: Instant) {
+        let open = self.instance.as_mut().filter(|_| !self.closed);
+        let told = self.life.tell_amendment((None, open.as_ref().and_then(|open| open.rate)), |context| {
+            let Some(instance) = open else { return Ok(()) };
+            instance.spout.update(context)?;
+            // It is called again at once, since what it was waiting for may have changed.
+            (instance.rate, instance.pacing) = (context.rate, Pacing::of(context, now)?);
+            Ok(())
+        });
+        if let Some(context) = told {
+            self.source.lock().follow_settings(context.settings());
         }
     }
 
@@ -319,6 +332,7 @@ impl Task for SpoutTask {
             self.give_up_instance();
             return true;
         }
+        self.take_up_settings(now);
         if self.should_open() && now >= self.life.rebuild_at {
             self.open();
             return true;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use gale_wire::checkpoint::{Part, Restore};
 use gale_wire::report::{Phase, WorkerReport};
-use gale_wire::worker::{Plan, WorkerId};
+use gale_wire::worker::{Amendment, Mode, Plan, WorkerId};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -59,11 +59,16 @@ impl Attempts {
         Transfer { nodes: Arc::clone(&self.nodes), worker: self.id.clone(), attempt: self.attempt() }
     }
 
-    pub fn follow(&mut self, plan: Plan) -> Result<(), RunError> {
+    pub fn follow(&mut self, mut plan: Plan) -> Result<(), RunError> {
         // A node that lags behind the last one may still send an older plan.
         if plan.attempt < self.attempt() {
             return Ok(());
         }
+        // For the same reason it may not know of a drain, which is never called off.
+        if self.plan.as_ref().is_some_and(|earlier| earlier.mode == Mode::Killed) {
+            plan.mode = Mode::Killed;
+        }
+        plan.amendment.iter().try_for_each(|amendment| self.amend(amendment))?;
         let attempt = plan.attempt;
         if self.plan.replace(plan).is_none_or(|earlier| earlier.attempt < attempt) {
             (self.failure, self.saved, self.errands) = Default::default();
@@ -77,6 +82,18 @@ impl Attempts {
             });
         }
         self.pass_plan_on();
+        Ok(())
+    }
+
+    fn amend(&mut self, Amendment { number, config }: &Amendment) -> Result<(), RunError> {
+        if *number > self.job.amendment {
+            let unreadable = |error| RunError::Failed(format!("the new settings cannot be read: {error}"));
+            (self.job.topology.config, self.job.amendment) = (serde_json::from_str(config).map_err(unreadable)?, *number);
+            if let Some((Engine { gauges, .. }, _)) = &self.running {
+                *gauges.control.amended.lock() = Some(Arc::new(Job { attempt: gauges.job.attempt, ..self.job.clone() }));
+                gauges.control.order(|orders| orders.amendment = *number);
+            }
+        }
         Ok(())
     }
 
@@ -165,6 +182,7 @@ impl Attempts {
             saved: self.saved.clone(),
             committed: gauges.map_or(0, |gauges| gauges.committed()),
             obstacle: gauges.and_then(|gauges| gauges.control.unreachable.lock().values().next().cloned()),
+            uptake: gauges.map(|gauges| gauges.uptake()).unwrap_or_default(),
             tasks: Vec::new(),
         }
     }

@@ -104,6 +104,7 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
         memory_limit: Some(topology.settings().worker_memory.unwrap_or(boot.memory_limit)),
         topology,
         attempt: 0,
+        amendment: 0,
         factory,
         secrets: Arc::clone(&secrets),
         files: boot.files,
@@ -123,6 +124,7 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
                     take_keys(keys, &endpoint, &secrets)?;
                     attempts.take_news();
                 }
+                Some(Directive::StandBy) => (),
                 Some(Directive::Stop) => break Halt::CleanUp,
                 Some(Directive::Fenced) | None => break Halt::Abandon,
             },

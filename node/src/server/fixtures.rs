@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gale_connectors::BUILT_INS;
-use gale_raft::state::{ClusterState, Command, Member, Origin, Outcome, Spec, Submission};
+use gale_raft::state::{ClusterState, Command, Member, Origin, Outcome, Spec, Submission, TopologyRecord};
 use gale_topology::{CheckOptions, Component, Traits, check_file};
 use gale_wire::worker::WorkerId;
 
@@ -50,8 +50,13 @@ pub fn submit(state: &mut ClusterState, submission: Submission) -> String {
 
 /// Gives an empty seat a process that has not said hello.
 pub fn start(state: &mut ClusterState, topology: &str, index: u32) -> WorkerId {
-    let node = state.topologies[topology].placement.workers[index as usize].node.clone();
-    match state.apply(Command::Start { topology: topology.to_owned(), index, node, at_millis: 0 }) {
+    start_in(state, &state.topologies[topology].clone(), index)
+}
+
+/// The same for a seat of any generation.
+pub fn start_in(state: &mut ClusterState, record: &TopologyRecord, index: u32) -> WorkerId {
+    let node = record.placement.workers[index as usize].node.clone();
+    match state.apply(Command::Start { topology: record.id.clone(), generation: record.generation, index, node, at_millis: 0 }) {
         Outcome::Started(worker) => worker,
         other => panic!("not started: {other:?}"),
     }

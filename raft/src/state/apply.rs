@@ -7,7 +7,7 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 
 use super::{
-    ClusterState, Command, Exit, Figures, Listener, Member, Origin, Outcome, Process, Refusal, Removed, Seat, Status,
+    Changes, ClusterState, Command, Exit, Figures, History, Listener, Member, Origin, Outcome, Process, Refusal, Removed, Seat, Status,
     Submission, TopologyRecord,
 };
 
@@ -33,12 +33,12 @@ impl ClusterState {
             Command::Remove { topology, committed, at_millis } => Ok(self.remove(&topology, committed, at_millis)),
             Command::Assign { topology, replaces, placement } => self.running(&topology)?.assign(replaces, placement),
             Command::Evict { topology, victims } => self.evict(&topology, &victims),
-            Command::Start { topology, index, node, at_millis } => {
-                self.running(&topology)?.start(index, &node, at_millis)
+            Command::Start { topology, generation, index, node, at_millis } => {
+                self.in_generation(&topology, generation, |record| record.start(index, &node, at_millis))
             }
             Command::Listening { worker, pid, port } => self.listening(&worker, pid, port),
             Command::Vacate { worker, cause, at_millis } => {
-                self.running(&worker.topology)?.vacate(&worker, cause, at_millis)
+                self.in_generation(&worker.topology, worker.generation, |it| it.vacate(&worker, cause, at_millis))
             }
             Command::RollBack { topology, attempt, cause } => Ok(self.in_attempt(&topology, attempt)?.roll_back(cause)),
             Command::Finish { topology, attempt, epoch, figures, at_millis } => {
@@ -59,6 +59,7 @@ impl ClusterState {
                 record.wanted_checkpoint = record.wanted_checkpoint.max(number);
                 Ok(Outcome::Done)
             }
+            Command::Change { topology, version, step } => self.change(&topology, version, step),
             Command::Expire { topology } => {
                 self.kept.retain(|_, kept| kept.id != topology);
                 Ok(Outcome::Done)
@@ -67,7 +68,7 @@ impl ClusterState {
     }
 
     /// A topology whose workers should be running.
-    fn running(&mut self, id: &str) -> Result<&mut TopologyRecord, Refusal> {
+    pub(super) fn running(&mut self, id: &str) -> Result<&mut TopologyRecord, Refusal> {
         match self.topologies.get_mut(id) {
             Some(record) if record.status.wants_workers() => Ok(Arc::make_mut(record)),
             Some(record) => Err(Refusal::Over(record.topology().name.clone())),
@@ -107,6 +108,8 @@ impl ClusterState {
         let id = format!("{name}-{}-{}", self.submitted, submission.at_millis / 1000);
         let record = TopologyRecord {
             id: id.clone(),
+            generation: 0,
+            changes: Changes { history: History::starting_with(&submission), ..Changes::default() },
             submission,
             status: if active { Status::Active } else { Status::Inactive },
             placement: Placement::default(),
@@ -148,6 +151,7 @@ impl ClusterState {
         }
         let wait = if let Status::Killed { wait: earlier } = record.status { wait.min(earlier) } else { wait };
         record.status = Status::Killed { wait };
+        record.call_change_off("the topology was killed");
         Ok(Outcome::Done)
     }
 
@@ -167,12 +171,14 @@ impl ClusterState {
     }
 
     fn listening(&mut self, worker: &WorkerId, pid: u32, port: u16) -> Applied {
-        let node = self.running(&worker.topology)?.node_of(worker)?;
-        let host = self.members.get(&node).ok_or(Refusal::Stale)?.host.clone();
-        let seat = self.running(&worker.topology)?.seats.get_mut(worker.index as usize);
-        let process = seat.and_then(|seat| seat.process.as_mut()).ok_or(Refusal::Stale)?;
-        process.listener = Some(Listener { host, port, pid });
-        Ok(Outcome::Done)
+        let node = self.generations().filter(|it| it.id == worker.topology).find_map(|it| it.node_of(worker).ok());
+        let host = node.and_then(|node| self.members.get(&node)).map(|member| member.host.clone());
+        self.in_generation(&worker.topology, worker.generation, |record| {
+            let process = record.seats.get_mut(worker.index as usize).and_then(|seat| seat.process.as_mut());
+            let (process, host) = process.zip(host).ok_or(Refusal::Stale)?;
+            process.listener = Some(Listener { host, port, pid });
+            Ok(Outcome::Done)
+        })
     }
 }
 
@@ -219,7 +225,7 @@ impl TopologyRecord {
         let incarnation = self.last_incarnation + 1;
         seat.ok_or(Refusal::Stale)?.process = Some(Process { incarnation, started_at_millis, listener: None });
         self.last_incarnation = incarnation;
-        Ok(Outcome::Started(WorkerId { topology: self.id.clone(), index, incarnation }))
+        Ok(Outcome::Started(WorkerId { topology: self.id.clone(), index, incarnation, generation: self.generation }))
     }
 
     fn vacate(&mut self, worker: &WorkerId, cause: String, at_millis: u64) -> Applied {
@@ -251,6 +257,9 @@ impl TopologyRecord {
     fn end(&mut self, status: Status, figures: Arc<Figures>, committed: u64, at_millis: u64) -> Applied {
         self.refuse_if_killed()?;
         self.note_committed(committed);
+        if status == Status::Finished {
+            self.call_change_off("the topology finished first");
+        }
         self.status = status;
         self.figures = Some(figures);
         self.ended_at_millis = Some(at_millis);

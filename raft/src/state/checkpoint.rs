@@ -59,6 +59,8 @@ pub struct Checkpoint {
     pub makers: Vec<Vec<Executor>>,
     /// Whether sinks may still have to commit what they staged for it.
     pub commits: bool,
+    /// The components whose state in the chains has been given up.
+    pub dropped: BTreeSet<String>,
 }
 
 /// The last checkpoint of a topology that was killed before it finished.
@@ -112,7 +114,7 @@ impl Checkpoint {
             return Err(Refusal::NoCheckpoints(topology.name.clone()));
         }
         let facts = Facts { number: 0, ..self.facts.clone() };
-        Ok(Arc::new(Self { facts, chains: self.chains.clone(), makers: Vec::new(), commits: self.commits }))
+        Ok(Arc::new(Self { facts, makers: Vec::new(), ..self.clone() }))
     }
 }
 
@@ -140,7 +142,8 @@ impl ClusterState {
 
     /// Every blob that a topology or a kept state needs. One may come more than once.
     pub fn pieces(&self) -> impl Iterator<Item = Piece> {
-        let files = self.topologies.values().flat_map(|record| record.submission.blobs());
+        let versions = self.topologies.values().flat_map(|record| record.changes.history.sound());
+        let files = versions.flat_map(|version| version.submission.blobs());
         let present = self.topologies.values().filter_map(|record| record.checkpoint.as_ref());
         let checkpoints = present.chain(self.kept.values().map(|kept| &kept.checkpoint));
         let files = files.map(|blob| Piece { hash: blob.hash, size: blob.size });
@@ -176,6 +179,7 @@ impl TopologyRecord {
 
     pub(super) fn complete(&mut self, facts: Facts, shares: &[Share]) -> Result<(), Refusal> {
         let fits = shares.iter().enumerate().all(|(index, share)| share.full || self.can_extend(index));
+        let fits = fits && self.may_checkpoint();
         if !fits || shares.len() != self.seats.len() || facts.number != self.checkpoint_number() + 1 {
             return Err(Refusal::Stale);
         }
@@ -185,7 +189,7 @@ impl TopologyRecord {
         };
         let chains = shares.iter().enumerate().map(chain).collect();
         let makers = self.placement.workers.iter().map(|slot| slot.executors.clone()).collect();
-        self.checkpoint = Some(Arc::new(Checkpoint { facts, chains, makers, commits: true }));
+        self.checkpoint = Some(Arc::new(Checkpoint { facts, chains, makers, commits: true, dropped: BTreeSet::new() }));
         self.rollbacks.clear();
         Ok(())
     }

@@ -10,7 +10,7 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Figures, Member, Origin, Share, Submission};
+use super::{Facts, Figures, Member, Origin, Share, Step, Submission};
 
 /// A change to the cluster's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +66,8 @@ pub enum Command {
     Start {
         /// The topology's id.
         topology: String,
+        /// See [`WorkerId::generation`].
+        generation: u32,
         /// The worker's index.
         index: u32,
         /// The supervisor's node.
@@ -148,6 +150,15 @@ pub enum Command {
         /// The checkpoint's number.
         number: u64,
     },
+    /// Takes a step in a rebalance, an update or the like.
+    Change {
+        /// The topology's id.
+        topology: String,
+        /// The number of the version that the change makes.
+        version: u32,
+        /// The step.
+        step: Step,
+    },
     /// Drops the state that was kept of a killed topology.
     Expire {
         /// The id that the topology had.
@@ -225,6 +236,17 @@ pub enum Refusal {
     /// The new topology lacks components that have state.
     #[error("the saved state belongs to components that this topology lacks: {0}; give them the same ids as before")]
     StateWithoutComponent(String),
+    /// Another change to the topology is under way.
+    #[error("topology {0} is in the middle of another change; `gale history {0}` shows how far that has come")]
+    Changing(String),
+    /// A new version has no place for the state of these components.
+    #[error(
+        "the new version would lose the state of `{ids}`; keep each id on a component of the same kind, or give the \
+         state up with --drop-state {list} (over HTTP, ?dropState={list})",
+        ids = .0.join("`, `"),
+        list = .0.join(",")
+    )]
+    StateWouldBeLost(Vec<String>),
     /// The topology neither saves state nor can take any over.
     #[error("topology {0} has no managed state and no spout that rewinds, so it has no checkpoints or savepoints")]
     NoCheckpoints(String),

@@ -1,11 +1,14 @@
 //! The decisions that Raft replicates, and the commands that change them. Nothing here does I/O or reads a clock.
 
 mod apply;
+mod change;
 mod checkpoint;
 mod command;
 mod former;
+mod history;
 mod record;
 mod security;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -15,9 +18,11 @@ use std::sync::Arc;
 use gale_wire::worker::{Directive, WorkerId};
 use serde::{Deserialize, Serialize};
 
+pub use change::{Change, Changes, Intent, Method, Stage, Step, Trial};
 pub use checkpoint::{Checkpoint, Facts, KEPT_FOR, Kept, LONGEST_CHAIN, Origin, Piece, Share};
 pub use command::{Command, Outcome, Refusal};
 pub use former::Former;
+pub use history::{History, Version};
 pub use record::{
     Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Site, Spec, Status, Submission, TopologyRecord,
 };
@@ -86,7 +91,9 @@ impl ClusterState {
 
     /// The id that was given to the submission with this [`Submission::request`], even if it has just been removed.
     pub fn submitted_as(&self, request: &str) -> Option<&str> {
-        let present = self.topologies.values().map(|record| (&record.submission.request, &record.id));
+        let present = self.topologies.values().flat_map(|record| {
+            record.changes.history.iter().map(|version| (&version.submission.request, &record.id))
+        });
         let removed = self.removed.iter().map(|removed| (&removed.request, &removed.id));
         present.chain(removed).find(|(known, _)| *known == request).map(|(_, id)| id.as_str())
     }
@@ -96,6 +103,9 @@ impl ClusterState {
         let Some(record) = self.topologies.get(&worker.topology) else {
             return self.directive_without_topology(worker);
         };
+        if let Some(process) = record.standby().and_then(|next| next.process(worker)) {
+            return process.listener.is_some().then_some(Directive::StandBy);
+        }
         match record.process(worker) {
             Some(_) if !record.status.wants_workers() => Some(Directive::Stop),
             Some(process) => process.listener.is_some().then(|| Directive::Run(record.plan())),

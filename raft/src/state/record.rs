@@ -9,14 +9,14 @@ use gale_wire::report::{TaskError, TaskReport};
 use gale_wire::worker::{Mode, Peer, Plan, WorkerId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Checkpoint;
+use super::{Changes, Checkpoint};
 
 /// A submitted topology.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopologyRecord {
     /// `name-number-epochSeconds`, as in Storm.
     pub id: String,
-    /// What was submitted.
+    /// The version that runs.
     pub submission: Arc<Submission>,
     /// What it should be doing.
     pub status: Status,
@@ -40,6 +40,10 @@ pub struct TopologyRecord {
     pub figures: Option<Arc<Figures>>,
     /// When it finished or failed, in milliseconds since 1970.
     pub ended_at_millis: Option<u64>,
+    /// See [`WorkerId::generation`].
+    pub generation: u32,
+    /// Its versions, and any change that is under way.
+    pub changes: Changes,
 }
 
 /// A checked topology, with its files safely stored.
@@ -236,7 +240,7 @@ impl TopologyRecord {
     pub fn workers(&self) -> impl Iterator<Item = (u32, &str, Option<WorkerId>)> {
         (0..).zip(self.placement.workers.iter().zip(&self.seats)).map(|(index, (slot, seat))| {
             let id =
-                |process: &Process| WorkerId { topology: self.id.clone(), index, incarnation: process.incarnation };
+                |process: &Process| WorkerId { topology: self.id.clone(), index, incarnation: process.incarnation, generation: self.generation };
             (index, slot.node.as_str(), seat.process.as_ref().map(id))
         })
     }
@@ -249,12 +253,14 @@ impl TopologyRecord {
             Some(Peer { incarnation: process.incarnation, address: format!("{host}:{port}") })
         };
         let mode = match self.status {
+            _ if self.is_handing_over() => Mode::Killed,
             Status::Active => Mode::Active,
             Status::Inactive => Mode::Inactive,
             Status::Killed { .. } | Status::Finished | Status::Failed { .. } => Mode::Killed,
         };
         let peers = self.seats.iter().map(peer).collect();
         let (checkpoint, wanted_checkpoint) = (self.checkpoint_number(), self.wanted_checkpoint);
-        Plan { attempt: self.attempt, checkpoint, wanted_checkpoint, mode, placement: self.placement.clone(), peers }
+        let (placement, amendment) = (self.placement.clone(), self.changes.amendment.clone());
+        Plan { attempt: self.attempt, checkpoint, wanted_checkpoint, mode, placement, peers, amendment }
     }
 }

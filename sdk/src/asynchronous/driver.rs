@@ -123,6 +123,10 @@ impl<B: AsyncBolt> Bolt for Driver<B> {
         Rc::get_mut(&mut self.bolt).map_or(Ok(()), |bolt| runtime.block_on(bolt.prepare(context)))
     }
 
+    fn update(&mut self, context: &mut Context) -> Result {
+        self.bolt.update(context)
+    }
+
     fn execute(&mut self, input: &Tuple<'_>, out: &mut Output) -> Result {
         let limit = self.calls.timeout.unwrap_or(Duration::MAX);
         self.in_flight.push(Box::pin(call(Rc::clone(&self.bolt), out.hold(input), limit)));

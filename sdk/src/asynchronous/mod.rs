@@ -54,6 +54,11 @@ pub trait AsyncBolt: 'static {
         Ok(())
     }
 
+    /// See [`Bolt::update`](crate::Bolt::update). Calls may be under way.
+    fn update(&self, context: &mut Context) -> Result {
+        Ok(())
+    }
+
     /// Lists managed state, which it keeps in a `RefCell` and never borrows across an `await`.
     fn state(&self, states: &mut States<'_>) {}
 

@@ -66,6 +66,7 @@ pub fn check(mut draft: Draft, options: &CheckOptions, catalogue: &dyn Catalogue
     inherited::add_streams(&draft.edges, &mut parts, &mut findings);
     let edges = wiring::check(&draft.edges, &parts, &mut findings);
     findings.stop_if_refused()?;
+    wiring::mark_indivisible(&draft.edges, &mut parts);
 
     let components = parts.values().map(|part| part.component.clone()).collect();
     let (name, arguments) = (draft.name.clone(), draft.arguments.clone());
@@ -97,7 +98,7 @@ fn layered_config(draft: &Draft, options: &CheckOptions, findings: &mut Findings
 }
 
 /// The rules that make sense only once every part is sound.
-fn check_whole(topology: &Topology, draft: &Draft, findings: &mut Findings) -> Result<(), Problems> {
+pub(crate) fn check_whole(topology: &Topology, draft: &Draft, findings: &mut Findings) -> Result<(), Problems> {
     let tasks: BTreeMap<&String, u64> = topology.components.iter().map(|c| (&c.id, c.tasks.into())).collect();
     check_size(&draft.source, "tasks", tasks.values().sum(), limits::TOPOLOGY_TASKS.into())?;
     let pairs = topology.edges.iter().filter_map(|edge| Some(tasks.get(&edge.from)? * tasks.get(&edge.to)?)).sum();
@@ -107,6 +108,7 @@ fn check_whole(topology: &Topology, draft: &Draft, findings: &mut Findings) -> R
     for bolt in draft.components.iter().filter(|component| !reachable.contains(component.id.as_str())) {
         findings.refuse(&bolt.source, format!("{} gets no tuples, as no spout leads to it", bolt.title()));
     }
+    crate::changing::check(topology, &draft.source, findings);
     let mut served = BTreeMap::new();
     for (function, spout) in topology.functions() {
         if let Some(other) = served.insert(function, &spout.id) {

@@ -31,7 +31,7 @@ pub(super) fn check(given: &[DraftEdge], parts: &Parts<'_>, findings: &mut Findi
         }
         // The key of Flux's word counter comes from its senders' fields.
         if inputs.iter().all(|input| parts.get(input.edge.from.as_str()).is_some_and(|from| from.described)) {
-            check_keyed(bolt, &inputs, findings);
+            check_keyed(bolt, bolt.component.tasks, &inputs, findings);
         }
         if targets_known && !inputs.is_empty() {
             check_named_inputs(bolt, &inputs, findings);
@@ -119,9 +119,18 @@ fn check_named_inputs(bolt: &Part<'_>, inputs: &[&DraftEdge], findings: &mut Fin
     }
 }
 
+/// Finds the bolts that would be refused a second task, so that a rebalance can refuse it too.
+pub(super) fn mark_indivisible(given: &[DraftEdge], parts: &mut Parts<'_>) {
+    for bolt in parts.values_mut() {
+        let inputs: Vec<&DraftEdge> = given.iter().filter(|given| given.edge.to == bolt.given.id).collect();
+        let mut findings = Findings::default();
+        check_keyed(bolt, 2, &inputs, &mut findings);
+        bolt.component.traits.indivisible = findings.count() > 0;
+    }
+}
+
 /// A keyed bolt gives wrong results unless tuples with equal keys meet in one task.
-fn check_keyed(bolt: &Part<'_>, inputs: &[&DraftEdge], findings: &mut Findings) {
-    let tasks = bolt.component.tasks;
+fn check_keyed(bolt: &Part<'_>, tasks: u32, inputs: &[&DraftEdge], findings: &mut Findings) {
     let key_of = |input: &DraftEdge| bolt.key(&input.edge.from);
     let (Some(first), 2..) = (inputs.first().filter(|first| key_of(first).is_some()), tasks) else { return };
     // Which parts of the key choose the task, if nothing else does.

@@ -3,6 +3,7 @@
 //! Paths, names and types are those of Storm's REST API, with additions. These types are for JSON only. A reader
 //! fills in fields that are absent and ignores those it does not know, so that versions can differ.
 
+mod change;
 mod checkpoint;
 mod cluster;
 mod component;
@@ -13,6 +14,7 @@ mod state;
 mod topology;
 mod values;
 
+pub use change::{ChangeKind, ChangeReply, RebalanceOptions, RebalanceRequest, Version, VersionHistory, VersionStatus};
 pub use checkpoint::{CheckpointSummary, KeptState};
 pub use cluster::{
     ClusterSummary, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList, TopologySummary,

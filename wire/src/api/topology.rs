@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gale_topology::Config;
 use serde::{Deserialize, Serialize};
 
-use super::{BoltTimings, CheckpointSummary, Decimal, Rates, TopologySummary, Totals, Uptime, Window};
+use super::{BoltTimings, CheckpointSummary, Decimal, Rates, TopologySummary, Totals, Uptime, VersionHistory, Window};
 
 /// `GET /api/v1/topology/ID`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct TopologyPage {
     pub attempt: u64,
     /// Its last checkpoint.
     pub checkpoint: Option<CheckpointSummary>,
+    /// Its versions.
+    #[serde(flatten)]
+    pub history: VersionHistory,
     /// What was said about it at submit, such as settings that have no effect.
     pub notes: Vec<String>,
     /// Components that can run on one node only.

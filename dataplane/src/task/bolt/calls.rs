@@ -25,6 +25,7 @@ impl BoltTask {
                 (tick, if closed && self.bolt.is_some() { Stage::Closed } else { Stage::Running });
             return;
         }
+        self.life.start_with_latest_settings();
         let prepared = catch_panic(|| {
             let mut bolt = context.job.factory.bolt(&context.component_to_build()?)?;
             bolt.prepare(&mut context)?;
@@ -32,11 +33,24 @@ impl BoltTask {
         });
         match prepared {
             Ok(bolt) => {
-                let period = context.tick.map(|period| period.max(SHORTEST_TICK));
-                self.tick = period.and_then(|period| Some((period, self.life.control.now().checked_add(period)?)));
+                self.set_tick(context.tick);
                 self.adopt(bolt);
             }
             Err(error) => self.life.note_false_start("prepare", &error, self.out.acked()),
+        }
+    }
+
+    fn set_tick(&mut self, period: Option<Duration>) {
+        let period = period.map(|period| period.max(SHORTEST_TICK));
+        self.tick = period.and_then(|period| Some((period, self.life.control.now().checked_add(period)?)));
+    }
+
+    pub(super) fn take_up_settings(&mut self) {
+        let (period, bolt) = (self.tick.map(|(period, _)| period), self.bolt.as_mut());
+        let open = bolt.filter(|_| self.stage != Stage::Closed);
+        let told = self.life.tell_amendment((period, None), |context| open.map_or(Ok(()), |bolt| bolt.update(context)));
+        if let Some(context) = told.filter(|context| context.tick != period) {
+            self.set_tick(context.tick);
         }
     }
 

@@ -184,6 +184,7 @@ impl Task for BoltTask {
             }
             return true;
         }
+        self.take_up_settings();
         let mut worked = self.tick();
         if self.life.wake.take() {
             self.call("woken", |bolt, out| bolt.woken(out));

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Recovery, TaskId};
+use gale_topology::{DEFAULT_STREAM, ERRORS_STREAM, Recovery, Settings, TaskId};
 use gale_wire::report::Counts;
 
 use self::commits::MOST_UNCOMMITTED;
@@ -133,6 +133,10 @@ struct Rules {
     dead_letters: Option<(usize, u32)>,
 }
 
+fn most_pending(settings: &Settings) -> usize {
+    settings.max_spout_pending.map_or(DEFAULT_MOST_PENDING, |most| (most as usize).min(MOST_TREES / 2))
+}
+
 impl Source {
     pub fn new(
         context: &Context,
@@ -151,9 +155,7 @@ impl Source {
             defers: !rewinds
                 && !takes_calls
                 && context.topology().components.iter().any(|component| component.traits.stateful),
-            most_pending: settings
-                .max_spout_pending
-                .map_or(DEFAULT_MOST_PENDING, |most| (most as usize).min(MOST_TREES / 2)),
+            most_pending: most_pending(settings),
             timeout: settings.message_timeout,
             default_stream: stream(DEFAULT_STREAM),
             dead_letters: stream(ERRORS_STREAM)
@@ -196,6 +198,10 @@ impl Source {
             next_sweep: now,
             held_until: None,
         }
+    }
+
+    pub(super) fn follow_settings(&mut self, settings: &Settings) {
+        (self.rules.most_pending, self.rules.timeout) = (most_pending(settings), settings.message_timeout);
     }
 
     fn read_clock(&mut self) {

@@ -82,6 +82,7 @@ async fn prepare(node: &Node, load: &Load) -> Result<(Restore, Vec<Piece>, Pin),
         chains: chains.iter().map(|chain| chain.iter().map(|piece| piece.size).collect()).collect(),
         own: own.is_some(),
         commits: checkpoint.commits,
+        dropped: checkpoint.dropped.clone(),
     };
     let pieces = chains.concat();
     match blobs::gather(node, pieces.clone()).await {

@@ -106,7 +106,7 @@ fn read(file: &mut impl Read) -> Result<Savepoint, Flaw> {
     let piece = |entry: &Entry| Piece { hash: entry.sha256, size: entry.bytes };
     let chains = chains.iter().map(|chain| chain.iter().map(piece).collect()).collect();
     let facts = Facts { number, stateful, at_millis, ..Default::default() };
-    let checkpoint = Checkpoint { facts, chains, makers: Vec::new(), commits };
+    let checkpoint = Checkpoint { facts, chains, commits, ..Checkpoint::default() };
     for piece in checkpoint.pieces() {
         if !blobs::is_next(file, piece)? {
             return Err(Flaw::Damaged("its state is cut short or does not match its checksum"));
@@ -136,7 +136,7 @@ mod tests {
         };
         let facts = Facts { number: 7, stateful: ["count".into()].into(), at_millis: 9, ..Default::default() };
         let chains = vec![vec![piece(b"full"), piece(b"")], vec![piece(b"other")]];
-        let checkpoint = Checkpoint { facts, chains, makers: Vec::new(), commits: true };
+        let checkpoint = Checkpoint { facts, chains, commits: true, ..Checkpoint::default() };
         let bytes = [&head(&checkpoint).unwrap()[..], b"fullother"].concat();
         (checkpoint, bytes)
     }

@@ -21,10 +21,10 @@ const SHARE_OF_NODE: f64 = 0.8;
 
 /// The incarnation comes first, so that whatever goes wrong after it shows in the topology's status.
 pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) -> Progress {
-    let topology = record.id.clone();
-    let start = Command::Start { topology, index, node: node.member.name.clone(), at_millis: wall_millis() };
+    let (topology, generation) = (record.id.clone(), record.generation);
+    let start = Command::Start { topology, generation, index, node: node.member.name.clone(), at_millis: wall_millis() };
     let Ok(Outcome::Started(worker)) = node.replica.write(start).await else {
-        return Progress::Happened(Event::Refused((record.id.clone(), index)));
+        return Progress::Happened(Event::Refused((record.home(), index)));
     };
     #[cfg(test)]
     if turmoil::in_simulation() {
@@ -37,7 +37,7 @@ pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) ->
 }
 
 async fn start_process(node: &Node, record: &TopologyRecord, worker: &WorkerId) -> io::Result<Process> {
-    let folder = node.folders.topology(&record.id);
+    let folder = node.folders.topology(&record.home());
     let files = folder.join("files");
     blobs::provide(node, &record.submission, &files, &binary_path(&folder, record)).await?;
 

@@ -128,7 +128,7 @@ impl Driver {
 async fn vacate(node: Arc<Node>, worker: WorkerId, cause: String) -> Progress {
     let command = Command::Vacate { worker: worker.clone(), cause: cause.clone(), at_millis: wall_millis() };
     match node.replica.write(command).await {
-        Err(_) => return Progress::Happened(Event::Refused((worker.topology, worker.index))),
+        Err(_) => return Progress::Happened(Event::Refused((worker.home(), worker.index))),
         // The cluster had given this worker up already.
         Ok(Outcome::Refused(_)) => {}
         Ok(_) => tracing::warn!("{}: lost worker {}: {cause}", worker.topology, worker.index),

@@ -22,7 +22,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A crash after a run this long, or after a new checkpoint, does not count as being in a row.
 pub(super) const STEADY: Duration = Duration::from_secs(30);
 
-/// A topology's id and a worker's index.
+/// The [home](gale_wire::worker::home) of a topology's workers, and one's index.
 pub type SeatKey = (String, u32);
 
 /// Something for the driver to do.
@@ -146,11 +146,11 @@ impl Supervisor {
         // Seats go by name, and until this node has registered its name may be another's.
         let takes_seats = !self.is_stopping && state.members.get(&self.node.name) == Some(&self.node);
         let mut wanted = BTreeMap::new();
-        for record in state.topologies.values().filter(|record| record.status.wants_workers() && takes_seats) {
+        for record in state.generations().filter(|record| record.status.wants_workers() && takes_seats) {
             for (index, _, worker) in record.workers().filter(|(_, node, _)| *node == self.node.name) {
-                self.folders.insert(record.id.clone());
-                self.seats.entry((record.id.clone(), index)).or_default();
-                wanted.insert((record.id.clone(), index), (record, worker));
+                self.folders.insert(record.home());
+                self.seats.entry((record.home(), index)).or_default();
+                wanted.insert((record.home(), index), (record, worker));
             }
         }
         self.seats.retain(|key, seat| wanted.contains_key(key) || !matches!(seat.stage, Stage::Idle));
@@ -163,13 +163,13 @@ impl Supervisor {
                 _ => None,
             });
         }
-        let is_unused = |id: &String| state.is_gone(id) && self.seats.keys().all(|(topology, _)| topology != id);
+        let is_unused = |id: &String| state.is_spent(id) && self.seats.keys().all(|(topology, _)| topology != id);
         actions.extend(self.folders.extract_if(.., is_unused).map(|topology| Action::Discard { topology }));
         actions
     }
 
     fn seat(&mut self, worker: &WorkerId) -> &mut LocalSeat {
-        self.seats.entry((worker.topology.clone(), worker.index)).or_default()
+        self.seats.entry((worker.home(), worker.index)).or_default()
     }
 }
 

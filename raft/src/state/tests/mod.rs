@@ -48,11 +48,11 @@ fn assign(replaces: u64, nodes: [&str; 2]) -> Command {
 }
 
 fn worker(index: u32, incarnation: u64) -> WorkerId {
-    WorkerId { topology: ID.into(), index, incarnation }
+    WorkerId { topology: ID.into(), index, incarnation, generation: 0 }
 }
 
 fn start(index: u32, node: &str) -> Command {
-    Command::Start { topology: ID.into(), index, node: node.into(), at_millis: 0 }
+    Command::Start { topology: ID.into(), generation: 0, index, node: node.into(), at_millis: 0 }
 }
 
 fn listening(index: u32, incarnation: u64) -> Command {
