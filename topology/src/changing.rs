@@ -5,28 +5,15 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::keys::{Shape, TASK_COUNT};
 use crate::problems::{Findings, quoted};
 use crate::reshape::INDIVISIBLE;
 use crate::{Component, Source, Topology};
 
 pub(crate) const LEAST: &str = "topology.autoscale.min.parallelism";
 pub(crate) const MOST: &str = "topology.autoscale.max.parallelism";
-const WINDOW: &str = "topology.autoscale.window.secs";
-const TRIAL: &str = "topology.update.trial.secs";
-const TIMEOUT: &str = "topology.update.timeout.secs";
-
-const DAY_SECS: f64 = 86_400.0;
-
-/// The keys that only a whole topology has.
-pub(crate) const GENERAL: &[(&str, Shape)] = &[
-    (WINDOW, Shape::Number(1.0, DAY_SECS)),
-    (TRIAL, Shape::Number(0.0, DAY_SECS)),
-    (TIMEOUT, Shape::Number(1.0, DAY_SECS)),
-];
-
-/// The keys that a component may override.
-pub(crate) const OVERRIDABLE: &[(&str, Shape)] = &[(LEAST, TASK_COUNT), (MOST, TASK_COUNT)];
+pub(crate) const WINDOW: &str = "topology.autoscale.window.secs";
+pub(crate) const TRIAL: &str = "topology.update.trial.secs";
+pub(crate) const TIMEOUT: &str = "topology.update.timeout.secs";
 
 impl Topology {
     /// How long new code has to run well before it is trusted.

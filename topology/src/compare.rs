@@ -51,7 +51,8 @@ impl Topology {
 
     /// Whether workers could go over to another version while they run, if its files are the same.
     pub fn can_be_amended_to(&self, next: &Self) -> bool {
-        *self == Self { config: self.config.clone(), ..next.clone() } && self.fixed_settings_changed_in(next).count() == 0
+        *self == Self { config: self.config.clone(), ..next.clone() }
+            && self.fixed_settings_changed_in(next).count() == 0
     }
 
     /// What differs in another version, each in a few words. Settings' values are left out, as they may be secret.

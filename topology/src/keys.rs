@@ -19,6 +19,7 @@ pub(crate) const TASKS: &str = "topology.tasks";
 pub(crate) const WORKERS: &str = "topology.workers";
 
 const BILLION: u32 = 1_000_000_000;
+const DAY_SECS: f64 = 86_400.0;
 const YEAR_SECS: f64 = 31_536_000.0;
 const SECONDS: Shape = Shape::Number(0.001, YEAR_SECS);
 pub(crate) const LOAD: Shape = Shape::Number(0.0, BILLION as f64);
@@ -37,6 +38,9 @@ pub(crate) const GENERAL: &[(&str, Shape)] = &[
     ("topology.watermark.idle.secs", SECONDS),
     ("topology.worker.log.mb", Shape::Whole(1, BILLION)),
     ("topology.worker.memory.mb", Shape::Whole(16, BILLION)),
+    (crate::changing::WINDOW, Shape::Number(1.0, DAY_SECS)),
+    (crate::changing::TRIAL, Shape::Number(0.0, DAY_SECS)),
+    (crate::changing::TIMEOUT, Shape::Number(1.0, DAY_SECS)),
     (NODE_PORTS, Shape::Ports),
     (NODE_CPU, LOAD),
     (NODE_MEMORY, LOAD),
@@ -53,6 +57,8 @@ pub(crate) const OVERRIDABLE: &[(&str, Shape)] = &[
     ("topology.shellbolt.max.pending", Shape::Whole(1, BILLION)),
     ("topology.environment", Shape::Environment),
     (DRPC_TIMEOUT, SECONDS),
+    (crate::changing::LEAST, TASK_COUNT),
+    (crate::changing::MOST, TASK_COUNT),
     (TASKS, TASK_COUNT),
     (MAX_TASKS, Shape::Whole(1, BILLION)),
     (CPU, LOAD),

@@ -29,6 +29,16 @@ pub struct Reshape {
     pub settings: Config,
 }
 
+impl Reshape {
+    /// Gives a component this many executors. Its tasks follow, unless it was given more of them than executors.
+    pub fn resize(&mut self, component: &Component, executors: u32) {
+        self.executors.insert(component.id.clone(), executors);
+        if component.tasks == component.executors {
+            self.tasks.insert(component.id.clone(), executors);
+        }
+    }
+}
+
 impl Checked {
     /// The same topology, changed and checked again.
     pub fn reshaped(&self, reshape: &Reshape) -> Result<Self, Problems> {
@@ -42,7 +52,8 @@ impl Checked {
         }
         config::normalise(&mut settings, &Source::default(), &mut findings);
         for (key, value) in settings {
-            let before = if value.is_null() { topology.config.remove(&key) } else { topology.config.insert(key.clone(), value) };
+            let before =
+                if value.is_null() { topology.config.remove(&key) } else { topology.config.insert(key.clone(), value) };
             if is_formative(&key, before.as_ref(), topology.config.get(&key)) {
                 let cause = format!(
                     "{} decides how the topology is built; change it with `gale update NAME FILE -c {key}=VALUE`",
@@ -79,8 +90,9 @@ impl Checked {
 
     fn sizes_in(&self, key: &str, role: Role, value: Option<Value>) -> Result<BTreeMap<String, u32>, Problems> {
         let sizes: BTreeMap<String, u32> = match value.filter(|value| !value.is_null()) {
-            Some(value) => serde_json::from_value(value)
-                .map_err(|_| Problems::new(format!("`{key}` must be a map from ids to numbers, such as {{ count: 4 }}")))?,
+            Some(value) => serde_json::from_value(value).map_err(|_| {
+                Problems::new(format!("`{key}` must be a map from ids to numbers, such as {{ count: 4 }}"))
+            })?,
             None => BTreeMap::new(),
         };
         let ids = || self.topology.components.iter().filter(|it| it.role == role).map(|it| it.id.as_str());
@@ -138,7 +150,9 @@ fn reserve(component: &mut Component, amounts: &BTreeMap<String, f64>) -> Result
         match short.strip_prefix("resources.").unwrap_or(short) {
             "cpu.pcore.percent" => component.cpu = amount,
             "onheap.memory.mb" | "offheap.memory.mb" => *memory.get_or_insert(0.0) += amount,
-            "disk.mb" | "network.mbps" => drop(component.config.insert(format!("topology.component.{short}"), amount.into())),
+            "disk.mb" | "network.mbps" => {
+                drop(component.config.insert(format!("topology.component.{short}"), amount.into()))
+            }
             _ => {
                 let named = component.config.entry("topology.component.resources.map".to_owned()).or_default();
                 named[name] = amount.into();

@@ -135,7 +135,15 @@ impl SpoutTask {
             let has_listener = listener.is_some();
             let companion = (has_listener || may_block && !self.life.control.is_stepped())
                 .then(|| Companion::start(Arc::clone(&self.source), Arc::clone(&self.life.wake.bell), listener));
-            Ok(Instance { companion: companion.transpose()?, spout, may_block, has_listener, active: false, rate, pacing })
+            Ok(Instance {
+                companion: companion.transpose()?,
+                spout,
+                may_block,
+                has_listener,
+                active: false,
+                rate,
+                pacing,
+            })
         });
         match opened {
             Ok(instance) => self.instance = Some(instance),

@@ -88,9 +88,11 @@ impl Attempts {
     fn amend(&mut self, Amendment { number, config }: &Amendment) -> Result<(), RunError> {
         if *number > self.job.amendment {
             let unreadable = |error| RunError::Failed(format!("the new settings cannot be read: {error}"));
-            (self.job.topology.config, self.job.amendment) = (serde_json::from_str(config).map_err(unreadable)?, *number);
+            (self.job.topology.config, self.job.amendment) =
+                (serde_json::from_str(config).map_err(unreadable)?, *number);
             if let Some((Engine { gauges, .. }, _)) = &self.running {
-                *gauges.control.amended.lock() = Some(Arc::new(Job { attempt: gauges.job.attempt, ..self.job.clone() }));
+                *gauges.control.amended.lock() =
+                    Some(Arc::new(Job { attempt: gauges.job.attempt, ..self.job.clone() }));
                 gauges.control.order(|orders| orders.amendment = *number);
             }
         }

@@ -56,7 +56,13 @@ pub fn start(state: &mut ClusterState, topology: &str, index: u32) -> WorkerId {
 /// The same for a seat of any generation.
 pub fn start_in(state: &mut ClusterState, record: &TopologyRecord, index: u32) -> WorkerId {
     let node = record.placement.workers[index as usize].node.clone();
-    match state.apply(Command::Start { topology: record.id.clone(), generation: record.generation, index, node, at_millis: 0 }) {
+    match state.apply(Command::Start {
+        topology: record.id.clone(),
+        generation: record.generation,
+        index,
+        node,
+        at_millis: 0,
+    }) {
         Outcome::Started(worker) => worker,
         other => panic!("not started: {other:?}"),
     }

@@ -7,8 +7,8 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 
 use super::{
-    Changes, ClusterState, Command, Exit, Figures, History, Listener, Member, Origin, Outcome, Process, Refusal, Removed, Seat, Status,
-    Submission, TopologyRecord,
+    Changes, ClusterState, Command, Exit, Figures, History, Listener, Member, Origin, Outcome, Process, Refusal,
+    Removed, Seat, Status, Submission, TopologyRecord,
 };
 
 const REMOVED_KEPT: usize = 64;

@@ -91,9 +91,10 @@ impl ClusterState {
 
     /// The id that was given to the submission with this [`Submission::request`], even if it has just been removed.
     pub fn submitted_as(&self, request: &str) -> Option<&str> {
-        let present = self.topologies.values().flat_map(|record| {
-            record.changes.history.iter().map(|version| (&version.submission.request, &record.id))
-        });
+        let present = self
+            .topologies
+            .values()
+            .flat_map(|record| record.changes.history.iter().map(|version| (&version.submission.request, &record.id)));
         let removed = self.removed.iter().map(|removed| (&removed.request, &removed.id));
         present.chain(removed).find(|(known, _)| *known == request).map(|(_, id)| id.as_str())
     }

@@ -239,8 +239,12 @@ impl TopologyRecord {
     /// Each worker's index and node, with its id if it has a process.
     pub fn workers(&self) -> impl Iterator<Item = (u32, &str, Option<WorkerId>)> {
         (0..).zip(self.placement.workers.iter().zip(&self.seats)).map(|(index, (slot, seat))| {
-            let id =
-                |process: &Process| WorkerId { topology: self.id.clone(), index, incarnation: process.incarnation, generation: self.generation };
+            let id = |process: &Process| WorkerId {
+                topology: self.id.clone(),
+                index,
+                incarnation: process.incarnation,
+                generation: self.generation,
+            };
             (index, slot.node.as_str(), seat.process.as_ref().map(id))
         })
     }

@@ -85,7 +85,11 @@ impl TopologyRecord {
             }
             (Step::Abandon { cause, carried }, Stage::Trial(trial)) => {
                 self.changes.history.fail_last(cause);
-                if intent.method == Method::Live { self.amend(trial.before) } else { self.go_back(trial, carried) }
+                if intent.method == Method::Live {
+                    self.amend(trial.before)
+                } else {
+                    self.go_back(trial, carried)
+                }
                 None
             }
             _ => return Err(Refusal::Stale),
@@ -175,6 +179,7 @@ impl TopologyRecord {
         self.changes.planned_attempts += 1;
         self.revision += 1;
         // Even on the same executors the keys may now belong elsewhere, so every task looks at every chain.
-        self.checkpoint = self.checkpoint.as_deref().map(|last| Arc::new(Checkpoint { makers: vec![], ..last.clone() }));
+        self.checkpoint =
+            self.checkpoint.as_deref().map(|last| Arc::new(Checkpoint { makers: vec![], ..last.clone() }));
     }
 }

@@ -16,6 +16,7 @@ const EXACT: Traits = Traits {
     stateful: false,
     repeats_output: false,
     event_time: false,
+    indivisible: false,
 };
 
 fn chain(spout: Traits, bolt: Traits, bolt_reads: &[&str]) -> Draft {

@@ -22,7 +22,8 @@ const SHARE_OF_NODE: f64 = 0.8;
 /// The incarnation comes first, so that whatever goes wrong after it shows in the topology's status.
 pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) -> Progress {
     let (topology, generation) = (record.id.clone(), record.generation);
-    let start = Command::Start { topology, generation, index, node: node.member.name.clone(), at_millis: wall_millis() };
+    let start =
+        Command::Start { topology, generation, index, node: node.member.name.clone(), at_millis: wall_millis() };
     let Ok(Outcome::Started(worker)) = node.replica.write(start).await else {
         return Progress::Happened(Event::Refused((record.home(), index)));
     };
