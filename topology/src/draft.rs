@@ -75,6 +75,7 @@ impl DraftComponent {
 
 /// What a component runs.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a draft has few of these, and does not last")]
 pub enum Kind {
     /// One of the catalogue's types.
     BuiltIn {

@@ -23,6 +23,7 @@ const ERRORS_A_TASK: usize = 10;
 /// What the leader has heard about a topology.
 #[derive(Default)]
 pub struct Ledger {
+    generation: u32,
     attempt: u64,
     /// The last figures of this attempt's replaced processes.
     retired: Tasks,
@@ -57,6 +58,10 @@ pub type Pace = Vec<Span>;
 impl Ledger {
     /// Catches up with rollbacks and replaced workers.
     pub fn follow(&mut self, record: &TopologyRecord) {
+        // A new generation has other tasks, and the record carries the old ones' totals over.
+        if self.generation != record.generation {
+            *self = Self { generation: record.generation, ..Self::default() };
+        }
         if self.attempt != record.attempt {
             self.before_rollback = self.totals();
             self.before_rollback.values_mut().for_each(forget_readings);
@@ -166,7 +171,11 @@ impl Ledger {
     pub fn figures(&self, record: &TopologyRecord) -> Figures {
         match &record.figures {
             Some(last) => Figures::clone(last),
-            None => Figures { tasks: self.totals(), errors: self.errors.clone() },
+            None => {
+                let mut tasks = self.totals();
+                add_tasks(&mut tasks, record.changes.carried.values());
+                Figures { tasks, errors: self.errors.clone() }
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod component;
+mod history;
 pub mod plan;
 mod reserved;
 mod topology;

@@ -50,6 +50,7 @@ impl<'a> Subject<'a> {
         let (record, topology) = (self.record, self.record.topology());
         let reserved = Reserved::by_topology(record);
         let status = match record.status {
+            _ if record.is_changing() => api::Status::Rebalancing,
             Status::Active | Status::Inactive if record.seats.is_empty() => api::Status::Pending,
             Status::Active => api::Status::Active,
             Status::Inactive => api::Status::Inactive,
@@ -117,7 +118,8 @@ impl<'a> Subject<'a> {
             bolts: self.with_role(Role::Bolt).map(bolt).collect(),
             edges: topology.edges.iter().map(|edge| self.edge(edge, &span)).collect(),
             workers: self.workers(),
-            attempt: record.attempt,
+            attempt: record.attempt.saturating_sub(record.changes.planned_attempts),
+            history: super::history::of(record),
             checkpoint: record.checkpoint.as_ref().map(|checkpoint| self.checkpoint(checkpoint)),
             notes: record.submission.notes.clone(),
             kept_on_node: kept.collect(),

@@ -1,5 +1,6 @@
 //! Commands in, state compared.
 
+mod changes;
 mod checkpoints;
 
 use std::time::Duration;
