@@ -256,6 +256,7 @@ impl ClusterState {
         if record.is_changing() {
             return Err(Refusal::Changing(name));
         }
+        self.security.check_references(next)?;
         for (function, _) in next.functions() {
             let takes_it = |other: &&Arc<TopologyRecord>| {
                 let coming = other.changes.underway.iter().map(|change| change.intent.submission.spec.topology());
