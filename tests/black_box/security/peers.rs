@@ -37,7 +37,8 @@ fn start(cluster: &Cluster, name: &str) -> Hello {
     set_secret(cluster, name, "key", &format!("the key of {name}"));
     cluster.submit(Topology::endless(name));
     let status = cluster.wait_for_flow(name, "split");
-    let id = WorkerId { topology: status.0["id"].as_str().unwrap().to_owned(), index: 0, incarnation: 1 };
+    let id =
+        WorkerId { topology: status.0["id"].as_str().unwrap().to_owned(), index: 0, incarnation: 1, generation: 0 };
     Hello { id, pid: status.workers()[0].pid, port: items(&status.0["workers"])[0]["port"].as_u64().unwrap() as u16 }
 }
 

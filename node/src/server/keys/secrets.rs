@@ -33,7 +33,8 @@ impl Courier {
     /// What the worker lacks. One that has been replaced gets nothing.
     pub fn news(&mut self, state: &ClusterState, worker: &WorkerId) -> Result<Option<Keys>, TlsError> {
         let (held, revision) = (self.held.borrow_and_update().clone(), state.security.revision());
-        let record = state.topologies.get(&worker.topology).filter(|record| record.process(worker).is_some());
+        let record =
+            state.generations().find(|record| record.id == worker.topology && record.process(worker).is_some());
         let due = Some((held.secret.clone(), revision));
         let Some(record) = record.filter(|record| record.status.wants_workers() && self.sent != due) else {
             return Ok(None);
