@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::state::LOG_FORMAT;
 use crate::store::FORMAT_VERSION;
 
 /// The most bytes that one command may take.
@@ -42,10 +43,7 @@ pub enum FatalError {
         found: u16,
     },
     /// The data is not what was written.
-    #[error(
-        "{} is damaged ({cause}); restore the data folder, or move it away so that the node rejoins as a new member",
-        path.display()
-    )]
+    #[error("{} is damaged ({cause})", path.display())]
     Corrupt {
         /// The file.
         path: PathBuf,
@@ -53,7 +51,7 @@ pub enum FatalError {
         cause: String,
     },
     /// The disk failed or refused.
-    #[error("cannot use {}: {cause}", path.display())]
+    #[error("cannot use {}: {cause}; free some space or mend the disk, and start the node again", path.display())]
     Disk {
         /// The file or folder.
         path: PathBuf,
@@ -70,6 +68,21 @@ pub enum FatalError {
         address: String,
         /// Why not.
         cause: String,
+    },
+    /// An operator has removed this node, or one with a new data folder has taken its address.
+    #[error("this node has been removed from its cluster; it can join as a new member with an empty --data-dir")]
+    Removed,
+    /// The cluster's log holds commands that this build does not know.
+    #[error("the cluster has log format {needed} and this build reads up to {LOG_FORMAT}; run its version of Gale")]
+    Outdated {
+        /// The cluster's format.
+        needed: u16,
+    },
+    /// This node has founded a cluster of one that is still unused, but its address is a member's of another.
+    #[error("the cluster of the node at {through} has a member at this node's address; add --join {through}")]
+    Recalled {
+        /// A member of that cluster.
+        through: String,
     },
     /// Raft itself has stopped.
     #[error("Raft has stopped: {0}")]

@@ -3,6 +3,7 @@
 //! Each node runs one [`Replica`]. Any of them takes a [`state::Command`], and all of them hold the
 //! [`state::ClusterState`] that results.
 
+mod backup;
 mod cluster;
 mod error;
 mod link;
@@ -18,6 +19,8 @@ mod store;
 mod tests;
 mod types;
 
+pub use backup::Backup;
+pub use cluster::management::{Change, ChangeError, Objection};
 pub use error::{FatalError, MAX_COMMAND_BYTES, RequestError};
 pub use replica::{Entry, Options, Replica};
 pub use status::{Peer, Status};

@@ -37,12 +37,13 @@ pub(crate) enum CallError {
 pub(crate) struct Dialer {
     endpoint: Endpoint,
     identity: IdentityFile,
+    own_address: String,
     troubles: Arc<Mutex<HashMap<String, String>>>,
 }
 
 impl Dialer {
-    pub(crate) fn new(endpoint: Endpoint, identity: IdentityFile) -> Self {
-        Self { endpoint, identity, troubles: Arc::default() }
+    pub(crate) fn new(endpoint: Endpoint, identity: IdentityFile, own_address: String) -> Self {
+        Self { endpoint, identity, own_address, troubles: Arc::default() }
     }
 
     /// A link that connects when it is first used.
@@ -85,7 +86,8 @@ impl Link {
         limit: Duration,
     ) -> Result<T, CallError> {
         let cluster = self.dialer.identity.cluster().ok_or(Rejection::OtherCluster)?;
-        self.send(&Request::Member { cluster, id, call }, tail, limit).await
+        let from = self.dialer.own_address.clone();
+        self.send(&Request::Member { cluster, id, from, call }, tail, limit).await
     }
 
     pub(crate) async fn send<T: DeserializeOwned>(
@@ -96,7 +98,10 @@ impl Link {
     ) -> Result<T, CallError> {
         let result = tokio::time::timeout(limit, self.exchange(request, tail)).await;
         let result = result.unwrap_or(Err(CallError::TimedOut));
-        if !matches!(result, Err(CallError::Rejected(Rejection::NotLeader | Rejection::Failed(_)))) {
+        if !matches!(
+            result,
+            Err(CallError::Rejected(Rejection::NotLeader | Rejection::Failed(_) | Rejection::Objection(_)))
+        ) {
             self.dialer.note(&self.address, result.as_ref().err());
         }
         result

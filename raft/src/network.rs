@@ -6,7 +6,8 @@ use std::time::Duration;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendResult, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
@@ -56,6 +57,14 @@ impl RaftNetworkV2<Types> for Client {
 
     async fn pre_vote(&mut self, rpc: VoteRequest<Types>, _: RPCOption) -> Answer<VoteResponse<Types>> {
         self.call(Call::PreVote(rpc), QUICK).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        rpc: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Answer<TransferLeaderResponse<Types>> {
+        self.call(Call::TransferLeader(rpc), QUICK).await
     }
 
     async fn full_snapshot(

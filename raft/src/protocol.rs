@@ -1,19 +1,19 @@
 //! What replicas ask of each other. Each request is one frame, answered by one frame of `Result<_, Rejection>`.
 
-use openraft::raft::{AppendEntriesRequest, VoteRequest};
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
-use crate::Peer;
 use crate::cluster::founding::Step;
 use crate::state::Command;
 use crate::types::{Types, Vote};
+use crate::{Change, Objection, Peer};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// For whoever listens at an address. Answered with a [`Standing`](crate::cluster::founding::Standing).
-    Anyone(Step),
+    Anyone { asker: u64, step: Step },
     /// For one node of one cluster. An address proves nothing: another node may have it by now.
-    Member { cluster: u64, id: u64, call: Call },
+    Member { cluster: u64, id: u64, from: String, call: Call },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub(crate) enum Call {
     Write(Command),
     /// Asks the leader to make this a member.
     Admit(Peer),
+    TransferLeader(TransferLeaderRequest<Types>),
+    /// For the leader.
+    Change(Change),
 }
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
@@ -46,6 +49,8 @@ pub(crate) enum Rejection {
     /// The request may have taken effect.
     #[error("{0}")]
     Failed(String),
+    #[error(transparent)]
+    Objection(#[from] Objection),
 }
 
 impl Rejection {

@@ -17,7 +17,7 @@ use crate::link::{Dialer, Link};
 use crate::state::{ClusterState, Command, Outcome};
 use crate::store::{IdentityFile, Log, Store, blocking};
 use crate::types::{self, Membership, Raft};
-use crate::{FatalError, Peer, RequestError, Status};
+use crate::{Change, ChangeError, FatalError, Peer, RequestError, Status};
 
 /// A silent leader changes no metric, so the status is also worked out this often.
 const STATUS_INTERVAL: Duration = Duration::from_millis(100);
@@ -71,6 +71,9 @@ pub(crate) struct Core {
     /// When a leader was last known, or else when the replica started.
     pub(crate) last_led: Mutex<Instant>,
     pub(crate) admitting: tokio::sync::Mutex<()>,
+    /// The last node that took this one for a member of a cluster that it is not in.
+    pub(crate) foreign_caller: Mutex<Option<String>>,
+    pub(crate) absent_majority: Mutex<Option<Vec<String>>>,
     pub(crate) stopping: CancellationToken,
     log: Log,
     state: watch::Receiver<Arc<ClusterState>>,
@@ -91,7 +94,7 @@ impl Replica {
         };
         let Store { identity, log, machine } = blocking(move || Store::open(&data_dir)).await?;
         let (id, state) = (identity.get().id, machine.subscribe());
-        let dialer = Dialer::new(endpoint, identity.clone());
+        let dialer = Dialer::new(endpoint, identity.clone(), address.clone());
         let config = types::config();
         #[cfg(feature = "simulation")]
         let config = crate::simulated::adjust(config);
@@ -105,6 +108,8 @@ impl Replica {
             spare_links: Mutex::default(),
             last_led: Mutex::new(Instant::now()),
             admitting: tokio::sync::Mutex::default(),
+            foreign_caller: Mutex::default(),
+            absent_majority: Mutex::default(),
             stopping: CancellationToken::new(),
             log,
             state,
@@ -142,6 +147,26 @@ impl Replica {
         Box::pin(self.0.sync()).await
     }
 
+    /// Has the leader change the members, or hand over the lead.
+    pub async fn change(&self, change: Change) -> Result<(), ChangeError> {
+        Box::pin(self.0.change(change)).await
+    }
+
+    /// Stops standing for election and, if this replica leads, tries once to have another do so.
+    pub async fn resign(&self) {
+        self.0.raft.runtime_config().elect(false);
+        if self.is_leader()
+            && let Err(error) = Box::pin(self.0.hand_over(None)).await
+        {
+            tracing::debug!("cannot hand over the lead: {error}");
+        }
+    }
+
+    /// The addresses of the voters that do not answer, if there is no leader and the others are too few to elect one.
+    pub fn absent_majority(&self) -> Option<Vec<String>> {
+        self.0.absent_majority.lock().clone().filter(|_| self.0.current_status().leader.is_none())
+    }
+
     /// This replica's copy of the state, which may lag the leader's.
     pub fn state(&self) -> watch::Receiver<Arc<ClusterState>> {
         self.0.state.clone()
@@ -175,12 +200,17 @@ impl Core {
         Status::new(&self.raft.metrics().borrow_watched())
     }
 
+    pub(crate) fn state(&self) -> Arc<ClusterState> {
+        self.state.borrow().clone()
+    }
+
     pub(crate) fn committed_membership(&self) -> Arc<Membership> {
         self.raft.metrics().borrow_watched().committed_membership_config.clone()
     }
 
     async fn run(self: Arc<Self>, entry: Entry) {
-        let work = async { tokio::try_join!(self.enter(&entry), self.publish_status()) };
+        let work =
+            async { tokio::try_join!(Box::pin(self.belong(&entry)), Box::pin(self.keep_up()), self.publish_status()) };
         let ended = self.stopping.run_until_cancelled(work).await;
         if let Some(Err(error)) = ended
             && !self.stopping.is_cancelled()
@@ -211,7 +241,8 @@ impl Core {
             self.status.send_if_modified(|published| std::mem::replace(published, status) != *published);
 
             let core_ended = matches!(timeout(STATUS_INTERVAL, metrics.changed()).await, Ok(Err(_)));
-            metrics.borrow_watched().running_state.clone().map_err(FatalError::raft)?;
+            let running = metrics.borrow_watched().running_state.clone();
+            running.map_err(|error| self.log.failure().unwrap_or_else(|| FatalError::raft(error)))?;
             if core_ended {
                 return Err(FatalError::raft("its task panicked"));
             }

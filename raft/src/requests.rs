@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::link::{CallError, Link, QUICK};
 use crate::protocol::{Call, Rejection};
 use crate::replica::Core;
-use crate::state::{Command, Outcome};
+use crate::state::{Command, Outcome, Refusal};
 use crate::store::record;
 use crate::types::Proposal;
 use crate::{MAX_COMMAND_BYTES, Peer, RequestError};
@@ -26,10 +26,10 @@ const COMMIT_LIMIT: Duration = Duration::from_secs(5);
 const SPARE_LINKS: usize = 8;
 
 /// A way to a leader that has just confirmed its majority.
-struct Route {
-    leader: u64,
+pub(crate) struct Route {
+    pub(crate) leader: u64,
     /// `None` when this replica is the leader.
-    link: Option<Link>,
+    pub(crate) link: Option<Link>,
     read_index: u64,
 }
 
@@ -39,6 +39,11 @@ impl Core {
     pub(crate) async fn write(&self, command: Command) -> Result<Outcome, RequestError> {
         if record::size(&command) > MAX_COMMAND_BYTES {
             return Err(RequestError::TooLarge);
+        }
+        // The format never falls, so only a copy of the state that refuses has to be brought up to date.
+        let is_too_new = || command.log_format() > self.state().log_format();
+        if is_too_new() && self.sync().await.map(|()| is_too_new())? {
+            return Ok(Outcome::Refused(Refusal::LogFormat(command.log_format())));
         }
         let deadline = self.deadline();
         loop {
@@ -82,11 +87,11 @@ impl Core {
         }
     }
 
-    fn deadline(&self) -> Instant {
+    pub(crate) fn deadline(&self) -> Instant {
         (*self.last_led.lock() + ELECTION_PATIENCE).max(Instant::now() + LEAST_PATIENCE)
     }
 
-    async fn find_leader(&self, deadline: Instant) -> Result<Route, RequestError> {
+    pub(crate) async fn find_leader(&self, deadline: Instant) -> Result<Route, RequestError> {
         while Instant::now() < deadline {
             if self.stopping.is_cancelled() {
                 return Err(RequestError::Stopped);

@@ -20,8 +20,8 @@ impl Core {
     pub(crate) async fn serve(&self, stream: &mut Stream) -> Result<(), FrameError> {
         while let Ok(request) = timeout(IDLE_LIMIT, frame::read(stream)).await {
             match request? {
-                Request::Anyone(step) => reply(stream, self.respond(step).await).await?,
-                Request::Member { cluster, id, call } => match self.check_addressee(cluster, id).await {
+                Request::Anyone { asker, step } => reply(stream, self.respond(asker, step).await).await?,
+                Request::Member { cluster, id, from, call } => match self.check_addressee(cluster, id, from).await {
                     Ok(()) => self.answer(stream, call).await?,
                     Err(rejection) => {
                         let bytes_follow = matches!(call, Call::Snapshot { .. });
@@ -36,8 +36,11 @@ impl Core {
         Ok(())
     }
 
-    async fn check_addressee(&self, cluster: u64, id: u64) -> Result<(), Rejection> {
+    async fn check_addressee(&self, cluster: u64, id: u64, from: String) -> Result<(), Rejection> {
         if id != self.own.id {
+            if self.identity.cluster() != Some(cluster) {
+                *self.foreign_caller.lock() = Some(from);
+            }
             return Err(Rejection::OtherNode);
         }
         // Ids are random, so a cluster that knows this one has made it a member.
@@ -62,6 +65,8 @@ impl Core {
             Call::ReadIndex => frame::write(stream, &self.read_index().await).await,
             Call::Write(command) => frame::write(stream, &self.propose(command).await).await,
             Call::Admit(peer) => frame::write(stream, &self.admit(&peer).await).await,
+            Call::TransferLeader(request) => reply(stream, self.raft.handle_transfer_leader(request).await).await,
+            Call::Change(change) => frame::write(stream, &self.make(change).await).await,
         }
     }
 

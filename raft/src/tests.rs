@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::state::{Command, Member};
+use crate::state::{Command, LOG_FORMAT, Member, RosterCommand};
 use crate::types::{LEASE, SNAPSHOT_EVERY};
 use crate::*;
 
@@ -257,6 +257,22 @@ async fn joining_with_another_secret_or_another_clusters_data_fails() {
     other[0].start(&join).await;
     assert!(other[0].failure().await.contains("another cluster"));
     assert_eq!(host[0].status().members.len(), 1);
+}
+
+#[tokio::test]
+async fn a_build_that_lacks_the_clusters_log_format_is_refused() {
+    let (nodes, _) = cluster(1).await;
+    let (replica, newer) = (nodes[0].replica(), LOG_FORMAT + 1);
+    let (id, peer) = (replica.id(), nodes[0].address());
+    replica
+        .write(Command::Register(Member { name: "a".into(), id, host: String::new(), peer, http_port: 0 }))
+        .await
+        .unwrap();
+    let members: Vec<u64> = replica.state().borrow().members.values().map(|member| member.id).collect();
+    for id in members {
+        replica.write(RosterCommand::Started { id, voter: true, log_format: newer }.into()).await.unwrap();
+    }
+    assert!(nodes[0].failure().await.contains(&format!("has log format {newer}")));
 }
 
 #[tokio::test]

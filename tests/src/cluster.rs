@@ -226,6 +226,19 @@ impl Cluster {
         self.node_mut(name).process = None;
     }
 
+    /// The process of a node that is about to exit. The node counts as down from here on.
+    #[track_caller]
+    pub fn ending(&mut self, name: &str) -> Process {
+        self.node_mut(name).process.take().expect("the node was started")
+    }
+
+    /// Changes part of a node's command line, from its next start on.
+    #[track_caller]
+    pub fn replace_flags(&mut self, name: &str, old: &str, new: &str) {
+        let node = self.node_mut(name);
+        node.flags = node.flags.replacen(old, new, 1);
+    }
+
     /// Kills a node's process and all that it started, as a power cut would.
     #[track_caller]
     pub fn kill_machine(&mut self, name: &str) {

@@ -56,8 +56,9 @@ async function refresh() {
   const shown = document.querySelector("main");
   const fresh = page.querySelector("main[data-live]");
   if (shown && fresh) {
+    const stale = fresh.querySelector("#stale")?.textContent ?? null;
     patch(shown, fresh);
-    return null;
+    return stale;
   }
   return page.querySelector("#problem")?.textContent ?? "reload the page to sign in again";
 }

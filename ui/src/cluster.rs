@@ -7,7 +7,7 @@ use gale_wire::api::{
 use maud::{Markup, html};
 
 use crate::parts::Column::{Figures, Words};
-use crate::parts::{Refresh, badge, document, table, tile, usage_cell};
+use crate::parts::{Refresh, badge, document, staleness, table, tile, usage_cell};
 use crate::text;
 
 /// `GET /`.
@@ -21,6 +21,7 @@ pub fn cluster_page(
     let leadership = leader.map_or_else(|| "no leader".into(), |leader| format!("led by {}", leader.name));
     let content = html! {
         div.title { h1 { "Cluster" } span.muted { "version " (cluster.storm_version) } }
+        (staleness(&cluster.freshness))
         dl.tiles {
             (tile("Live nodes", &cluster.supervisors.to_string(), &leadership))
             (tile("Topologies", &cluster.topologies.to_string(), &text::several(cluster.tasks_total, "task")))

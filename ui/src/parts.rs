@@ -1,6 +1,6 @@
 //! The frame of every page, and the pieces that several pages use.
 
-use gale_wire::api::Status;
+use gale_wire::api::{Freshness, Status};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::text;
@@ -37,6 +37,17 @@ pub(crate) fn document(title: &str, refresh: Refresh, content: Markup) -> String
         }
     };
     page.into_string()
+}
+
+/// Says that a page is stale, if it is. The script shows the same beside the title.
+pub(crate) fn staleness(freshness: &Freshness) -> Markup {
+    html! {
+        div.reasons {
+            @if let Some(reason) = &freshness.stale_reason {
+                p.reason.warning role="alert" { strong { "Stale" } " " span #stale { (reason) } }
+            }
+        }
+    }
 }
 
 pub(crate) fn badge(status: Status) -> Markup {

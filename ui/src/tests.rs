@@ -29,7 +29,7 @@ fn pages_saying(text: &str) -> [String; 4] {
     let nodes = json!({ "supervisors": [{ "id": text, "host": text }] });
     let kept = from_value(json!([{ "name": text, "components": [text] }])).unwrap();
     let top = json!({ "component": text, "fields": [text], "entries": [{ "key": [text, 1], "value": 2 }] });
-    let list = TopologyList { topologies: vec![topology.summary.clone()], kept };
+    let list = TopologyList { topologies: vec![topology.summary.clone()], kept, ..Default::default() };
     [
         cluster_page(&ClusterSummary::default(), &from_value(voters).unwrap(), &from_value(nodes).unwrap(), &list),
         topology_page(&topology, &[from_value(top).unwrap()]),

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::graph;
 use crate::parts::Column::{Figures, Words};
-use crate::parts::{Refresh, badge, count_cell, document, table, tile, trouble_cell, usage_cell};
+use crate::parts::{Refresh, badge, count_cell, document, staleness, table, tile, trouble_cell, usage_cell};
 use crate::text::{self, Severity};
 
 /// `GET /topology/ID`.
@@ -18,6 +18,7 @@ pub fn topology_page(page: &TopologyPage, top_keys: &[gale_wire::api::StateReply
             span.badge.quiet title="What holds for each tuple after a failure" { (summary.guarantee) }
             span.muted { (summary.id) }
         }
+        (staleness(&page.freshness))
         (headline(page))
         div.reasons { @for reason in text::reasons(page).into_iter().chain(recovery(page)) { (banner(&reason)) } }
         section { h2 { "Graph" } (graph::draw(page)) }

@@ -46,6 +46,9 @@ pub enum Command {
     },
     /// Run one node of a cluster
     Node(NodeArguments),
+    /// Look at the cluster's nodes, drain or remove one, or back it all up
+    #[command(subcommand)]
+    Cluster(super::cluster::ClusterCommand),
     /// Send a topology to the cluster, with the files that it names
     Submit {
         /// A topology file or a Rust topology binary
@@ -161,6 +164,12 @@ pub struct NodeArguments {
     /// The host, or host and peer port, at which others reach it [default: storm.local.hostname, else --peer]
     #[arg(long, value_name = "HOST[:PORT]")]
     pub advertise: Option<String>,
+    /// Leave its workers running when it is stopped, for its next start to adopt
+    #[arg(long)]
+    pub keep_workers: bool,
+    /// Keep the cluster from moving past this log format, so that an upgrade can be undone
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_log_format: Option<u16>,
     /// Serve plain HTTP off loopback, where others on the network can read tokens
     #[arg(long, conflicts_with = "http_cert")]
     pub insecure_http: bool,

@@ -5,16 +5,18 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use gale_wire::api::{ErrorBody, TopologyList, TopologyPage, TopologySummary, encode_id};
+use gale_wire::api::{ErrorBody, Freshness, TopologyList, TopologyPage, TopologySummary, encode_id};
 use gale_wire::tls::Authority;
 use reqwest::blocking::multipart::Form;
 use reqwest::blocking::{self, RequestBuilder, Response};
-use reqwest::{Certificate, Method, StatusCode, Url};
+use reqwest::{Certificate, Method, StatusCode, Url, header};
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
 
 use super::arguments::Address;
 use super::credentials::Credentials;
 use super::error::{Error, Result};
+use super::output::tell;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Longer than a node waits for an election.
@@ -28,6 +30,8 @@ pub struct Client {
     nodes: Vec<Node>,
     /// The node that answered last, which is asked first.
     current: Cell<usize>,
+    /// Whether the user has been told that the last view was stale.
+    has_warned: Cell<bool>,
     credentials: Credentials,
 }
 
@@ -42,6 +46,8 @@ enum Miss {
     Unreachable(String),
     /// The node did nothing, and may do better soon.
     NotReady(String),
+    /// The node did nothing, because most voters do not answer it.
+    Outnumbered(String),
     /// The request may have taken effect.
     Uncertain(String),
 }
@@ -64,7 +70,7 @@ impl Client {
         let node = |url: Url| Ok(Node { http: http_client(&url, &trusted)?, url });
         let nodes = urls.into_iter().map(node).collect::<reqwest::Result<_>>();
         let nodes = nodes.map_err(|error| Error::Usage(format!("GALE_CA cannot be used: {}", root_cause(&error))))?;
-        Ok(Self { nodes, current: Cell::new(0), credentials })
+        Ok(Self { nodes, current: Cell::new(0), has_warned: Cell::new(false), credentials })
     }
 
     /// A link that opens a page of the UI signed in, on the node that answered last.
@@ -73,8 +79,37 @@ impl Client {
         format!("{}signin?token={token}{next}", self.nodes[self.current.get()].url)
     }
 
+    /// A view. It is stale only if no node has a fresh one, and the user is then told.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.call(Method::GET, path, true, |request| Ok(request.timeout(REQUEST_TIMEOUT)))
+        let mut asked = Vec::new();
+        loop {
+            let view: Box<RawValue> =
+                self.call(Method::GET, path, true, |request| Ok(request.timeout(REQUEST_TIMEOUT)))?;
+            let reason = serde_json::from_str::<Freshness>(view.get()).unwrap_or_default().stale_reason;
+            let answered = self.current.get();
+            if reason.is_some() && self.nodes.len() > 1 && !asked.contains(&answered) {
+                asked.push(answered);
+                self.current.set((answered + 1) % self.nodes.len());
+                continue;
+            }
+            if let (false, Some(reason)) = (self.has_warned.replace(reason.is_some()), reason) {
+                tell(&format!("warning: this is stale: {reason}"));
+            }
+            let foreign = |error| Error::Unavailable(format!("the reply is not from a Gale node: {error}"));
+            return serde_json::from_str(view.get()).map_err(foreign);
+        }
+    }
+
+    /// Posts a request that may take long, and does no harm if it happens twice.
+    pub fn carry_out<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        // A node that has frozen should not hold this up for as long as the request itself may take.
+        self.call::<IgnoredAny>(Method::GET, "cluster/configuration", true, |it| Ok(it.timeout(REQUEST_TIMEOUT)))?;
+        self.call(Method::POST, path, true, |request| Ok(request.timeout(UPLOAD_TIMEOUT)))
+    }
+
+    /// Like [`Self::upload`], for a body that is one file.
+    pub fn post_file<T: DeserializeOwned>(&self, path: &str, open: impl Fn() -> Result<fs::File>) -> Result<T> {
+        self.call(Method::POST, path, false, |request| Ok(request.body(open()?).timeout(UPLOAD_TIMEOUT)))
     }
 
     pub fn topologies(&self) -> Result<TopologyList> {
@@ -147,7 +182,7 @@ impl Client {
     ) -> Result<T> {
         let deadline = Instant::now() + ELECTION_PATIENCE;
         loop {
-            let (mut causes, mut hopeful) = (String::new(), false);
+            let (mut causes, mut hopeful, mut answered) = (String::new(), false, false);
             for _ in &self.nodes {
                 let Node { url, http } = &self.nodes[self.current.get()];
                 let request = http.request(method.clone(), format!("{url}api/v1/{path}"));
@@ -156,19 +191,23 @@ impl Client {
                     Err(miss) => miss,
                 };
                 hopeful |= matches!(miss, Miss::NotReady(_));
+                answered |= matches!(miss, Miss::NotReady(_) | Miss::Outnumbered(_));
                 match miss {
                     Miss::Uncertain(cause) if !repeatable => return Err(Error::Uncertain(format!("{url}: {cause}"))),
-                    Miss::Unreachable(cause) | Miss::NotReady(cause) | Miss::Uncertain(cause) => {
+                    Miss::Unreachable(cause)
+                    | Miss::NotReady(cause)
+                    | Miss::Outnumbered(cause)
+                    | Miss::Uncertain(cause) => {
                         causes += &format!("\n  {url}: {cause}");
                     }
                 }
                 self.current.set((self.current.get() + 1) % self.nodes.len());
             }
-            if !hopeful {
+            if !answered {
                 let advice = "Set GALE_URL to the nodes' HTTP addresses, or start a cluster with `gale dev`.";
                 return Err(Error::Unavailable(format!("no node answered:{causes}\n{advice}")));
             }
-            if Instant::now() >= deadline {
+            if !hopeful || Instant::now() >= deadline {
                 return Err(Error::Unavailable(format!("the cluster is unavailable:{causes}")));
             }
             thread::sleep(RETRY_PAUSE);
@@ -192,8 +231,10 @@ fn exchange<T>(request: RequestBuilder, url: &Url, read: fn(Response) -> Attempt
     if status.is_success() {
         return read(response).map(Ok);
     }
+    let is_lasting = response.headers().contains_key(header::RETRY_AFTER);
     let message = parse::<ErrorBody>(response)?.error_message;
     match status {
+        StatusCode::SERVICE_UNAVAILABLE if is_lasting => Err(Miss::Outnumbered(message)),
         StatusCode::SERVICE_UNAVAILABLE => Err(Miss::NotReady(message)),
         StatusCode::GATEWAY_TIMEOUT => Err(Miss::Uncertain(message)),
         _ => Ok(Err(Error::Refused { status, message })),

@@ -1,8 +1,10 @@
 //! The command line: parses it, runs the command, and turns the outcome into an exit code.
 
 mod arguments;
+mod backup;
 mod bundle;
 mod client;
+mod cluster;
 mod credentials;
 mod dev;
 mod error;
@@ -60,6 +62,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Local { file, state_dir, reading } => local::run(&file, state_dir, &reading, output),
         Command::Dev { file, submitting } => dev::run(file.as_deref(), &submitting, secret_file, output),
         Command::Node(arguments) => node::run(arguments, secret_file),
+        Command::Cluster(command) => cluster::run(command, connect, output),
         Command::Validate { file, reading, arguments } => submit::validate(&file, &reading, &arguments, output),
         Command::Submit { file, wait, resume, fresh, submitting, address } => {
             let submission = Submission::prepare(&file, &submitting)?.with_kept_state(resume, fresh);

@@ -1,16 +1,19 @@
 //! `gale node`: turns flags and Storm's keys into a node's options, and runs it.
 
 use std::net::ToSocketAddrs;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::{io, thread};
+use std::process::Command;
+use std::{env, io, thread};
 
-use gale_node::server::{self, CertificateFiles, NodeOptions, NodeRole};
+use gale_node::server::{self, CertificateFiles, NodeError, NodeOptions, NodeRole};
+use gale_raft::FatalError;
 use gale_topology::Config;
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::arguments::{NodeArguments, Role};
 use super::credentials::{file_of_secret, find_or_make_secret, find_secret};
-use super::error::Result;
+use super::error::{Error, Result};
 use super::source::read_settings;
 
 pub fn run(arguments: NodeArguments, secret_file: Option<&Path>) -> Result<()> {
@@ -27,7 +30,19 @@ pub fn run(arguments: NodeArguments, secret_file: Option<&Path>) -> Result<()> {
     let runtime = super::runtime()?;
     let outcome = runtime.block_on(server::run(options));
     runtime.shutdown_background();
+    if let Err(NodeError::Raft(FatalError::Recalled { through })) = &outcome {
+        tracing::warn!("the cluster of the node at {through} has a member at this address; rejoining it");
+        return Err(Error::system("start again")(start_again(through)));
+    }
     Ok(outcome?)
+}
+
+/// Replaces this process, so that no connection to the node that it was stays open. It returns only if it fails.
+fn start_again(through: &str) -> io::Error {
+    match env::current_exe() {
+        Ok(program) => Command::new(program).args(env::args_os().skip(1)).args(["--join", through]).exec(),
+        Err(error) => error,
+    }
 }
 
 fn options(arguments: NodeArguments, secret_file: Option<&Path>) -> Result<NodeOptions> {
@@ -54,6 +69,8 @@ fn options(arguments: NodeArguments, secret_file: Option<&Path>) -> Result<NodeO
         },
         name: arguments.name,
         advertise,
+        keep_workers: arguments.keep_workers,
+        max_log_format: arguments.max_log_format,
         insecure_http: arguments.insecure_http,
         http_certificate: certificate_and_key.map(|(certificate, key)| CertificateFiles { certificate, key }),
         config,

@@ -31,6 +31,11 @@ impl Folders {
         self.root.join("raft")
     }
 
+    /// A replica's folder that was damaged or replaced.
+    pub fn old_raft(&self) -> PathBuf {
+        self.root.join("raft.old")
+    }
+
     pub fn blobs(&self) -> PathBuf {
         self.root.join("blobs")
     }

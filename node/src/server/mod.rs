@@ -1,5 +1,6 @@
 //! A running node: its Raft replica, supervisor, share of Nimbus, blob store and listeners.
 
+pub mod backup;
 mod blobs;
 mod cgroup;
 #[cfg(test)]
@@ -9,13 +10,16 @@ mod heartbeat;
 mod http;
 mod keys;
 mod machine;
+mod members;
 mod nimbus;
 mod options;
 mod peer;
+mod repair;
 mod requests;
 pub mod savepoint;
 #[cfg(test)]
 mod simulation;
+mod stopping;
 mod submit;
 mod supervisor;
 mod views;
@@ -24,8 +28,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use gale_raft::state::{ClusterState, Command, Member, Outcome, Refusal};
-use gale_raft::{Entry, Replica};
+use gale_raft::state::{ClusterState, Command, LOG_FORMAT, Member, Outcome, Refusal, RosterCommand};
+use gale_raft::{FatalError, Replica};
 use gale_topology::{Config, NodeSettings};
 use gale_wire::tls::{Endpoint, HANDSHAKE_TIMEOUT};
 use tokio::net::{TcpListener, TcpStream};
@@ -43,6 +47,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The pause before trying again something that failed for a passing reason.
 const RETRY: Duration = Duration::from_millis(200);
+
+/// How long a node that has been removed goes on answering, since the request to remove it may have come to it.
+const FAREWELL: Duration = Duration::from_millis(500);
 
 /// What the parts of a node share.
 struct Node {
@@ -77,7 +84,7 @@ impl Node {
     }
 }
 
-/// Runs a node until SIGINT or SIGTERM, and then stops its workers.
+/// Runs a node until SIGINT or SIGTERM, and then hands over what it can.
 pub async fn run(options: NodeOptions) -> Result<(), NodeError> {
     let mut interrupt = signal(SignalKind::interrupt()).map_err(NodeError::Process)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(NodeError::Process)?;
@@ -100,15 +107,31 @@ pub async fn run(options: NodeOptions) -> Result<(), NodeError> {
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
         error = node.replica.failed() => Err(error.into()),
-        Err(error) = take_part(&node) => Err(error),
+        Err(error) = take_part(&node, options.role, options.max_log_format) => Err(error),
         Some(Err(panic)) = services.join_next() => Err(NodeError::Process(panic.into())),
     };
     tracing::info!("stopping");
-    stop.cancel();
-    let stopped = supervisor.await;
+    let is_out = matches!(result, Err(NodeError::Raft(FatalError::Removed | FatalError::Join { .. })));
+    let keeps_workers = options.keep_workers && !is_out;
+    if !keeps_workers {
+        stop.cancel();
+    }
+    if result.is_ok() {
+        stopping::hand_over(&node, keeps_workers).await;
+    } else if is_out {
+        tokio::time::sleep(FAREWELL).await;
+    }
+    if keeps_workers {
+        supervisor.abort();
+    }
+    let stopped = supervisor.await.or_else(|error| if error.is_panic() { Err(error.into()) } else { Ok(()) });
     services.shutdown().await;
     node.replica.shutdown().await;
-    result.and(stopped.map_err(|panic| NodeError::Process(panic.into())))
+    // A topology that was submitted at the last moment keeps its cluster, which is then refused as another's.
+    if matches!(result, Err(NodeError::Raft(FatalError::Recalled { .. }))) && node.state().is_unused() {
+        repair::set_aside(&node.folders).map_err(NodeError::Process)?;
+    }
+    result.and(stopped.map_err(NodeError::Process))
 }
 
 async fn bind(address: &str, flag: &'static str) -> Result<TcpListener, NodeError> {
@@ -138,14 +161,7 @@ async fn open(
     if let Some(member) = options.join.as_ref().filter(|_| folders::entries(&folders.raft()).next().is_none()) {
         check_name(&peers, member, &name, &peer).await?;
     }
-    let replica = Replica::start(gale_raft::Options {
-        data_dir: folders.raft(),
-        address: peer.clone(),
-        entry: options.join.clone().map_or_else(|| Entry::Found(options.peers.clone()), Entry::Join),
-        voter: options.role == NodeRole::Voter,
-        endpoint: endpoint.clone(),
-    })
-    .await?;
+    let replica = repair::start_replica(options, &folders, &peer, &endpoint).await?;
     // Raft has locked its folder, so no other node is using these files.
     folders.clear_scratch().map_err(unusable)?;
     let blobs = BlobStore::open(&folders).map_err(unusable)?;
@@ -178,12 +194,17 @@ async fn check_name(peers: &peer::Client, member: &str, name: &str, address: &st
 }
 
 /// Registers the node, which also brings its replica up to date, and then does what needs that.
-async fn take_part(node: &Arc<Node>) -> Result<Infallible, NodeError> {
-    loop {
-        match node.replica.write(Command::Register(node.member.clone())).await {
-            Ok(Outcome::Refused(refusal)) => return Err(NodeError::Refused(refusal)),
-            Ok(_) => break,
-            Err(_) => tokio::time::sleep(RETRY / 4).await,
+async fn take_part(node: &Arc<Node>, role: NodeRole, max_log_format: Option<u16>) -> Result<Infallible, NodeError> {
+    let log_format = max_log_format.unwrap_or(LOG_FORMAT).min(LOG_FORMAT);
+    let started = RosterCommand::Started { id: node.member.id, voter: role == NodeRole::Voter, log_format };
+    for command in [Command::Register(node.member.clone()), started.into()] {
+        loop {
+            match node.replica.write(command.clone()).await {
+                Ok(Outcome::Refused(Refusal::NodeRemoved)) => return Err(FatalError::Removed.into()),
+                Ok(Outcome::Refused(refusal)) => return Err(NodeError::Refused(refusal)),
+                Ok(_) => break,
+                Err(_) => tokio::time::sleep(RETRY / 4).await,
+            }
         }
     }
     tokio::select! {

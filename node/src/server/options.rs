@@ -34,6 +34,10 @@ pub struct NodeOptions {
     pub secret_file: Option<PathBuf>,
     /// Storm's keys.
     pub config: Config,
+    /// Leave its workers running when it stops, for its next process to adopt.
+    pub keep_workers: bool,
+    /// The newest log format that it offers, if that is not the newest that it knows.
+    pub max_log_format: Option<u16>,
     /// Serve plain HTTP even off loopback.
     pub insecure_http: bool,
     /// Serve HTTPS with this certificate rather than one from the cluster's authority.
@@ -105,6 +109,13 @@ pub enum NodeError {
     /// Raft has stopped.
     #[error(transparent)]
     Raft(#[from] FatalError),
+    /// Its copy of the state is damaged, and no majority was found to replace it.
+    #[error(
+        "{0}, and no majority of other voters answered. If there are any, start them and then this node, which repairs \
+         itself if its --peers or --join names one. Otherwise start with an empty --data-dir, and run `gale cluster \
+         restore`"
+    )]
+    Damaged(FatalError),
     /// The process cannot watch for signals or find its own binary.
     #[error("cannot set up the node's process: {0}")]
     Process(io::Error),

@@ -7,11 +7,11 @@ use openraft::{BasicNode, ChangeMembers};
 use tokio::time::timeout;
 
 use super::founding::Step;
-use crate::Peer;
 use crate::protocol::Rejection;
 use crate::replica::Core;
 use crate::status::peers;
 use crate::types::Membership;
+use crate::{FatalError, Peer};
 
 /// The time allowed for one try. Catching up goes on between tries.
 pub(super) const ADMIT_LIMIT: Duration = Duration::from_secs(10);
@@ -28,6 +28,11 @@ impl Core {
         let attempt = async {
             let _one_at_a_time = self.admitting.lock().await;
             self.read_index().await?;
+            let state = self.state();
+            if state.is_removed(peer.id) {
+                return Err(Rejection::failed(FatalError::Removed));
+            }
+            let peer = &state.with_role(peer);
             if is_seated(&self.committed_membership(), peer) {
                 return Ok(());
             }
@@ -48,7 +53,7 @@ impl Core {
     }
 
     /// Returns once it holds the log, so that its vote does not stall the others.
-    async fn add_as_learner(&self, peer: &Peer) -> Result<(), Rejection> {
+    pub(super) async fn add_as_learner(&self, peer: &Peer) -> Result<(), Rejection> {
         // Replacing an address is safe because every call names the id that it is meant for.
         let node = BTreeMap::from([(peer.id, BasicNode::new(&peer.address))]);
         let added = self.change_members(ChangeMembers::SetNodes(node)).await?;
@@ -84,7 +89,7 @@ impl Core {
     }
 
     /// Returns the index of the change. A voter that loses its vote stays as a learner.
-    async fn change_members(&self, change: ChangeMembers<u64, BasicNode>) -> Result<u64, Rejection> {
+    pub(super) async fn change_members(&self, change: ChangeMembers<u64, BasicNode>) -> Result<u64, Rejection> {
         Ok(self.raft.change_membership(change, true).await.map_err(Rejection::failed)?.log_id.index)
     }
 }

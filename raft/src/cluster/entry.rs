@@ -1,21 +1,20 @@
-//! A starting node's way into its cluster: found it, join it, or see that it is a member already.
+//! A node's way into its cluster: found it, join it, or see that it is a member already and stays one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use gale_wire::frame::FrameError;
-use gale_wire::tls::TlsError;
 use openraft::BasicNode;
 use openraft::errors::{InitializeError, RaftError};
 use tokio::time::{Instant, sleep};
 
 use super::admission::{ADMIT_LIMIT, is_seated};
 use super::founding::{Poll, Standing, Step, random_id};
+use super::survey::{Answers, Survey, check_welcome, standings};
 use crate::link::{CallError, Link, QUICK};
 use crate::protocol::{Call, Rejection, Request};
 use crate::replica::Core;
-use crate::{Entry, FatalError};
+use crate::{Entry, FatalError, Peer};
 
 /// How long founders wait for all of their number before a majority goes ahead. The rest join when they start.
 const GRACE: Duration = Duration::from_secs(1);
@@ -24,34 +23,49 @@ const GRACE: Duration = Duration::from_secs(1);
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
 const MOST_PAUSE: Duration = Duration::from_millis(500);
 
-type Answers = Vec<(String, Result<Standing, CallError>)>;
+/// How often a member looks at whether it still is one.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Core {
-    /// Returns once this node is a member with its present address and role.
-    pub(crate) async fn enter(&self, entry: &Entry) -> Result<(), FatalError> {
+    /// Makes this node a member with its present address and role, and then runs for as long as it may be one.
+    pub(crate) async fn belong(&self, entry: &Entry) -> Result<(), FatalError> {
         let start = Instant::now();
         let mut newcomer = Newcomer { core: self, entry, links: BTreeMap::new(), said: BTreeSet::new() };
         while !newcomer.try_to_enter(start.elapsed() > GRACE).await? {
             sleep((start.elapsed() / 10).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
         }
-        Ok(())
+        loop {
+            let state = self.state();
+            check_welcome(state.is_removed(self.own.id), state.log_format())?;
+            newcomer.answer_recall().await?;
+            sleep(WATCH_INTERVAL).await;
+            if self.current_status().leader.is_none() {
+                newcomer.look_around(false).await?;
+            } else {
+                *self.absent_majority.lock() = None;
+                newcomer.links.clear();
+            }
+        }
     }
 
     /// This node's answer to a founder, or to any node that asks who it is.
-    pub(crate) async fn respond(&self, step: Step) -> Result<Standing, FatalError> {
+    pub(crate) async fn respond(&self, asker: u64, step: Step) -> Result<Standing, FatalError> {
+        let state = self.state();
         Ok(Standing {
             identity: self.identity.update(|identity| identity.pledge.take(step)).await?,
             address: self.own.address.clone(),
             founders: self.founders.clone(),
             leader: self.current_status().leader,
+            has_removed_asker: state.is_removed(asker),
+            log_format: state.log_format(),
         })
     }
 
     pub(super) async fn ask(&self, link: &mut Link, step: Step) -> Result<Standing, CallError> {
         if link.address() == self.own.address {
-            return Ok(self.respond(step).await.map_err(Rejection::failed)?);
+            return Ok(self.respond(self.own.id, step).await.map_err(Rejection::failed)?);
         }
-        link.send(&Request::Anyone(step), &[], QUICK).await
+        link.send(&Request::Anyone { asker: self.own.id, step }, &[], QUICK).await
     }
 }
 
@@ -66,13 +80,15 @@ struct Newcomer<'a> {
 impl Newcomer<'_> {
     async fn try_to_enter(&mut self, grace_is_over: bool) -> Result<bool, FatalError> {
         let core = self.core;
-        let known = core.current_status().members.into_iter().filter(|peer| peer.voter).map(|peer| peer.address);
-        for address in known.chain(self.entry.addresses().iter().chain(&core.founders).cloned()) {
-            self.links.entry(address).or_insert_with_key(|address| core.dialer.link(address));
+        // The member that a wiped node first joined through may have gone since.
+        if grace_is_over
+            && core.founders.is_empty()
+            && core.identity.cluster().is_none()
+            && let Some(caller) = self.caller_with_majority().await
+        {
+            self.links.insert(caller.clone(), core.dialer.link(&caller));
         }
-        let answers = self.poll(Step::Ask).await;
-        self.review(&answers)?;
-
+        let (answers, their_leader) = self.look_around(true).await?;
         if core.identity.cluster().is_none() {
             let found = standings(&answers).find_map(|it| it.identity.cluster);
             let cluster = if found.is_some() { found } else { self.found(&answers, !grace_is_over).await? };
@@ -80,13 +96,11 @@ impl Newcomer<'_> {
             core.identity.adopt(cluster).await?;
         }
         self.start_from_charter().await?;
-        if is_seated(&core.committed_membership(), &core.own) {
+        if is_seated(&core.committed_membership(), &core.state().with_role(&core.own)) {
             return Ok(true);
         }
 
-        let relatives = standings(&answers).filter(|it| it.identity.cluster == core.identity.cluster());
-        let leaders = relatives.filter_map(|it| it.leader.clone());
-        let Some(leader) = core.current_status().leader.into_iter().chain(leaders).next() else {
+        let Some(leader) = core.current_status().leader.or(their_leader) else {
             if grace_is_over {
                 self.warn("waiting to join the cluster, which needs more than half of its voters to be up".to_owned());
             }
@@ -112,38 +126,48 @@ impl Newcomer<'_> {
         join_all(asks).await
     }
 
-    /// Names mistakes in the set-up. Among founders there is no telling whose they are, so only a joiner gives up.
-    fn review(&mut self, answers: &Answers) -> Result<(), FatalError> {
-        let (cluster, founders) = (self.core.identity.cluster(), &self.core.founders);
-        for (address, answer) in answers {
-            let cause = match answer {
-                Err(CallError::Connect(
-                    error @ (TlsError::SecretMismatch
-                    | TlsError::NotAPeer(_)
-                    | TlsError::Greeting(FrameError::Version { .. })),
-                )) if matches!(self.entry, Entry::Join(_)) => error.to_string(),
-                Err(_) => continue,
-                Ok(other) => match (cluster, other.identity.cluster) {
-                    (Some(own), Some(theirs)) if own != theirs => {
-                        "it belongs to another cluster than this node's data folder; a node changes clusters by \
-                         starting with an empty --data-dir"
-                            .to_owned()
-                    }
-                    (None, None) if !founders.is_empty() && other.founders != *founders => {
-                        format!(
-                            "its --peers are {:?} and this node's are {founders:?}; make them alike",
-                            other.founders
-                        )
-                    }
-                    _ => continue,
-                },
-            };
-            if matches!(self.entry, Entry::Join(through) if through == address) {
-                return Err(FatalError::Join { address: address.clone(), cause });
-            }
+    /// Asks every node that this one knows of where it stands, and acts on what is wrong.
+    async fn look_around(&mut self, is_entering: bool) -> Result<(Answers, Option<Peer>), FatalError> {
+        let core = self.core;
+        let members = core.current_status().members;
+        let known = members.iter().filter(|peer| peer.voter).map(|peer| &peer.address);
+        for address in known.chain(self.entry.addresses()).chain(&core.founders) {
+            self.links.entry(address.clone()).or_insert_with_key(|address| core.dialer.link(address));
+        }
+        let answers = self.poll(Step::Ask).await;
+        // A node that has no cluster yet is about to take that of whoever answers.
+        let cluster = core.identity.cluster().or_else(|| standings(&answers).find_map(|it| it.identity.cluster));
+        let (id, founders, entry) = (core.own.id, &core.founders[..], self.entry);
+        let survey = Survey { answers: &answers, id, cluster, founders, members: &members, entry };
+        survey.check_welcome()?;
+        if is_entering {
+            survey.check_entry()?;
+        }
+        for (address, cause) in survey.mistakes() {
             self.warn(format!("cannot form a cluster with the node at {address}: {cause}"));
         }
+        *core.absent_majority.lock() = survey.absent_majority();
+        let leader = survey.relatives().find_map(|it| it.leader.clone());
+        Ok((answers, leader))
+    }
+
+    /// A node that began as a cluster of one has no other address on its command line. If its cluster has grown and
+    /// it has then lost its data, it only learns of that cluster by being called.
+    async fn answer_recall(&mut self) -> Result<(), FatalError> {
+        let Some(caller) = self.caller_with_majority().await else { return Ok(()) };
+        let is_alone = self.entry.addresses().is_empty() && self.core.current_status().members.len() == 1;
+        if is_alone && self.core.state().is_unused() {
+            return Err(FatalError::Recalled { through: caller });
+        }
+        self.warn(format!("refusing the node at {caller}, whose cluster has a member at this node's address"));
         Ok(())
+    }
+
+    /// A node of a working cluster that has called this one, and taken it for an earlier node at its address.
+    async fn caller_with_majority(&self) -> Option<String> {
+        let caller = self.core.foreign_caller.lock().take()?;
+        let standing = self.core.ask(&mut self.core.dialer.link(&caller), Step::Ask).await.ok()?;
+        (standing.leader.is_some() && standing.identity.cluster != self.core.identity.cluster()).then_some(caller)
     }
 
     /// Returns the new cluster's id if this node got a charter chosen.
@@ -195,8 +219,4 @@ impl Newcomer<'_> {
             tracing::warn!("{message}");
         }
     }
-}
-
-fn standings(answers: &Answers) -> impl Iterator<Item = &Standing> {
-    answers.iter().filter_map(|(_, answer)| answer.as_ref().ok())
 }

@@ -70,6 +70,8 @@ pub(crate) struct Standing {
     /// Its list of founders, in order. Empty if it may not found a cluster.
     pub(crate) founders: Vec<String>,
     pub(crate) leader: Option<Peer>,
+    pub(crate) has_removed_asker: bool,
+    pub(crate) log_format: u16,
 }
 
 /// The answers to one step from founders that have no cluster yet.

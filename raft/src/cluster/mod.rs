@@ -1,5 +1,8 @@
-//! How a cluster comes to be, and how a node gets into one.
+//! How a cluster comes to be, and how nodes get into one and out of it.
 
 mod admission;
 mod entry;
 pub(crate) mod founding;
+pub(crate) mod management;
+mod survey;
+mod upkeep;

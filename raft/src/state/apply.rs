@@ -7,8 +7,8 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 
 use super::{
-    Changes, ClusterState, Command, Exit, Figures, History, Listener, Member, Origin, Outcome, Process, Refusal,
-    Removed, Seat, Status, Submission, TopologyRecord,
+    Changes, ClusterState, Command, Exit, Figures, History, Listener, Origin, Outcome, Process, Refusal, Removed, Seat,
+    Status, Submission, TopologyRecord,
 };
 
 const REMOVED_KEPT: usize = 64;
@@ -26,6 +26,8 @@ impl ClusterState {
         match command {
             Command::Register(member) => self.register(member),
             Command::Security(command) => self.apply_security(command),
+            Command::Roster(command) => self.change_roster(command),
+            Command::Restore(step) => self.restore(step),
             Command::Submit { submission, active, origin } => self.submit(submission, active, &origin),
             Command::SetActive { topology, active: true } if self.has_failed(&topology) => Ok(self.revive(&topology)),
             Command::SetActive { topology, active } => self.running(&topology)?.set_active(active),
@@ -84,17 +86,6 @@ impl ClusterState {
         Some(self.in_attempt(id, attempt)?).filter(|record| record.plan().epoch() == Some(epoch)).ok_or(Refusal::Stale)
     }
 
-    fn register(&mut self, member: Member) -> Applied {
-        // The same id is a renamed or moved node, and the same address a wiped one.
-        let is_replaced = |known: &Member| known.id == member.id || known.peer == member.peer;
-        if let Some(other) = self.members.get(&member.name).filter(|known| !is_replaced(known)) {
-            return Err(Refusal::NodeNameTaken { name: member.name, peer: other.peer.clone() });
-        }
-        self.members.retain(|_, known| !is_replaced(known));
-        self.members.insert(member.name.clone(), member);
-        Ok(Outcome::Done)
-    }
-
     fn submit(&mut self, submission: Arc<Submission>, active: bool, origin: &Origin) -> Applied {
         if let Some(id) = self.submitted_as(&submission.request) {
             return Ok(Outcome::Submitted { id: id.to_owned() });
@@ -104,8 +95,7 @@ impl ClusterState {
         if matches!(origin, Origin::Fresh | Origin::Resume) {
             self.kept.remove(name);
         }
-        self.submitted += 1;
-        let id = format!("{name}-{}-{}", self.submitted, submission.at_millis / 1000);
+        let id = self.issue_id(name, submission.at_millis);
         let record = TopologyRecord {
             id: id.clone(),
             generation: 0,
@@ -125,6 +115,11 @@ impl ClusterState {
         };
         self.topologies.insert(id.clone(), Arc::new(record));
         Ok(Outcome::Submitted { id })
+    }
+
+    pub(super) fn issue_id(&mut self, name: &str, at_millis: u64) -> String {
+        self.submitted += 1;
+        format!("{name}-{}-{}", self.submitted, at_millis / 1000)
     }
 
     fn has_failed(&self, id: &str) -> bool {

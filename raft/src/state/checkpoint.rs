@@ -113,8 +113,13 @@ impl Checkpoint {
         if !topology.rolls_back() {
             return Err(Refusal::NoCheckpoints(topology.name.clone()));
         }
+        Ok(self.as_origin())
+    }
+
+    /// The same state, for a topology with another id to start from.
+    pub(super) fn as_origin(&self) -> Arc<Self> {
         let facts = Facts { number: 0, ..self.facts.clone() };
-        Ok(Arc::new(Self { facts, makers: Vec::new(), ..self.clone() }))
+        Arc::new(Self { facts, makers: Vec::new(), ..self.clone() })
     }
 }
 

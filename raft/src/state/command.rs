@@ -10,7 +10,7 @@ use gale_topology::Placement;
 use gale_wire::worker::WorkerId;
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Figures, Member, Origin, Share, Step, Submission};
+use super::{Facts, Figures, Member, Origin, RestoreStep, RosterCommand, Share, Step, Submission};
 
 /// A change to the cluster's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,6 +171,10 @@ pub enum Command {
         /// Each one's id, and the revision of the placement that it gives up.
         victims: Vec<(String, u64)>,
     },
+    /// Changes what is known about nodes.
+    Roster(RosterCommand),
+    /// Takes in a backup.
+    Restore(RestoreStep),
 }
 
 /// What came of a command.
@@ -250,4 +254,13 @@ pub enum Refusal {
     /// The topology neither saves state nor can take any over.
     #[error("topology {0} has no managed state and no spout that rewinds, so it has no checkpoints or savepoints")]
     NoCheckpoints(String),
+    /// The node has been removed.
+    #[error("{}", crate::FatalError::Removed)]
+    NodeRemoved,
+    /// A restore would overwrite something.
+    #[error("this cluster has topologies or kept state; restore into a cluster whose nodes began with empty folders")]
+    NotEmpty,
+    /// Some node could not read the command.
+    #[error("this needs log format {0}, which waits until every node offers it; `gale cluster status` shows which do")]
+    LogFormat(u16),
 }

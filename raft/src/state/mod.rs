@@ -7,6 +7,8 @@ mod command;
 mod former;
 mod history;
 mod record;
+mod restore;
+mod roster;
 mod security;
 mod steps;
 #[cfg(test)]
@@ -26,6 +28,8 @@ pub use history::{History, Version};
 pub use record::{
     Blob, Exit, Figures, Listener, PlacedError, Process, Seat, Site, Spec, Status, Submission, TopologyRecord,
 };
+pub use restore::RestoreStep;
+pub use roster::{FIRST_LOG_FORMAT, LOG_FORMAT, Marks, NODE_STOPPED, RosterCommand};
 pub use security::{Security, SecurityCommand, SecurityRefusal, StoredSecret};
 
 /// Everything that the nodes agree on. A clone shares the large parts.
@@ -33,6 +37,10 @@ pub use security::{Security, SecurityCommand, SecurityRefusal, StoredSecret};
 pub struct ClusterState {
     /// The nodes, by name.
     pub members: BTreeMap<String, Member>,
+    /// What else is known about them.
+    roster: roster::Roster,
+    /// The topologies of a restore that is under way, each after its name.
+    restoring: Vec<(String, Arc<TopologyRecord>)>,
     /// The topologies, by id.
     pub topologies: BTreeMap<String, Arc<TopologyRecord>>,
     /// The states of killed topologies, by name.

@@ -88,6 +88,15 @@ pub enum SecurityRefusal {
 }
 
 impl Security {
+    /// Adds all that another has, which wins where both have a secret.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.revoked.extend(other.revoked.clone());
+        for (topology, secrets) in &other.secrets {
+            self.secrets.entry(topology.clone()).or_default().extend(secrets.clone());
+        }
+        self.revision = self.revision.max(other.revision) + 1;
+    }
+
     /// Whether the token with this id has been revoked.
     pub fn is_revoked(&self, id: &str) -> bool {
         self.revoked.contains_key(id)

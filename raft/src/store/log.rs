@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 use std::ops::RangeBounds;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{io, iter, thread};
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -30,12 +30,15 @@ pub(crate) struct Log {
     /// `None` ends the writer.
     jobs: mpsc::Sender<Option<(Change, Done)>>,
     writer: Arc<Mutex<Option<thread::JoinHandle<()>>>>,
+    failure: Arc<OnceLock<FatalError>>,
 }
 
 impl Log {
     pub(super) fn start(database: Database, contents: Contents) -> io::Result<Self> {
         let (log, queue) = Self::unwritten(contents);
-        let writer = thread::Builder::new().name("raft-log".to_owned()).spawn(|| write(database, queue))?;
+        let failure = log.failure.clone();
+        let writer =
+            thread::Builder::new().name("raft-log".to_owned()).spawn(move || write(database, queue, &failure))?;
         *log.writer.lock() = Some(writer);
         Ok(log)
     }
@@ -43,7 +46,15 @@ impl Log {
     /// A log, and the queue that its writer must serve.
     pub(super) fn unwritten(contents: Contents) -> (Self, mpsc::Receiver<Option<(Change, Done)>>) {
         let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
-        (Self { contents: Arc::new(Mutex::new(contents)), jobs, writer: Arc::default() }, queue)
+        (
+            Self { contents: Arc::new(Mutex::new(contents)), jobs, writer: Arc::default(), failure: Arc::default() },
+            queue,
+        )
+    }
+
+    /// Why the log cannot be written any more, if so.
+    pub(crate) fn failure(&self) -> Option<FatalError> {
+        self.failure.get().cloned()
     }
 
     /// Finishes the queued changes and releases the folder.
@@ -73,18 +84,18 @@ fn closed() -> io::Error {
 }
 
 /// A failure is final: after a failed sync, nobody knows what the disk holds.
-fn write(mut database: Database, mut queue: mpsc::Receiver<Option<(Change, Done)>>) {
-    let mut health = Ok(());
+fn write(mut database: Database, mut queue: mpsc::Receiver<Option<(Change, Done)>>, failure: &OnceLock<FatalError>) {
     let mut open = true;
     while open && let Some(first) = queue.blocking_recv() {
         let waiting = iter::once(first).chain(iter::from_fn(|| queue.try_recv().ok())).take(QUEUE_LENGTH);
         let jobs: Vec<_> = waiting.inspect(|job| open &= job.is_some()).flatten().collect();
-        health = health.and_then(|()| {
-            let written = jobs.iter().try_for_each(|(change, _)| database.apply(change));
-            written.and_then(|()| database.sync()).map_err(|error| FatalError::disk(database.path(), error))
-        });
+        if failure.get().is_none()
+            && let Err(error) = database.write(jobs.iter().map(|(change, _)| change))
+        {
+            failure.get_or_init(|| FatalError::disk(database.path(), error));
+        }
         for (_, done) in jobs {
-            done(health.clone().map_err(io::Error::other));
+            done(failure.get().map_or(Ok(()), |error| Err(io::Error::other(error.clone()))));
         }
     }
 }

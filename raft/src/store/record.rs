@@ -1,4 +1,4 @@
-//! Stored values: the format version, a CRC-32 of the rest, then bincode. Integers in the header are big-endian.
+//! Stored values: the format version, a CRC-32 of all else, then bincode. Integers in the header are big-endian.
 
 use std::path::Path;
 use std::{fs, io};
@@ -20,23 +20,31 @@ pub(crate) const MAX_BYTES: usize = 1 << 31;
 pub(crate) fn seal(value: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; HEADER_BYTES];
     bincode::serde::encode_into_std_write(value, &mut bytes, bincode::config::standard()).map_err(io::Error::other)?;
-    let checksum = crc32fast::hash(&bytes[HEADER_BYTES..]);
+    let checksum = checksum(FORMAT_VERSION, &bytes[HEADER_BYTES..]);
     bytes[..2].copy_from_slice(&FORMAT_VERSION.to_be_bytes());
-    bytes[2..HEADER_BYTES].copy_from_slice(&checksum.to_be_bytes());
+    bytes[2..HEADER_BYTES].copy_from_slice(&checksum);
     Ok(bytes)
+}
+
+/// It covers the version, so that damage is not taken for another format.
+fn checksum(version: u16, body: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&version.to_be_bytes());
+    hasher.update(body);
+    hasher.finalize().to_be_bytes()
 }
 
 /// `path` is the name to blame.
 pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T, FatalError> {
-    let Some((&[high, low, ref checksum @ ..], body)) = bytes.split_first_chunk::<HEADER_BYTES>() else {
+    let Some((&[high, low, ref stated @ ..], body)) = bytes.split_first_chunk::<HEADER_BYTES>() else {
         return Err(FatalError::corrupt(path, "a record is cut short"));
     };
     let found = u16::from_be_bytes([high, low]);
+    if checksum(found, body) != *stated {
+        return Err(FatalError::corrupt(path, "a checksum does not match"));
+    }
     if found != FORMAT_VERSION {
         return Err(FatalError::Format { path: path.to_owned(), found });
-    }
-    if crc32fast::hash(body).to_be_bytes() != *checksum {
-        return Err(FatalError::corrupt(path, "a checksum does not match"));
     }
     match bincode::serde::decode_from_slice(body, bincode::config::standard().with_limit::<MAX_BYTES>()) {
         Ok((value, used)) if used == body.len() => Ok(value),

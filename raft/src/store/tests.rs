@@ -168,6 +168,38 @@ async fn a_damaged_or_missing_file_is_refused_by_name() {
     }
 }
 
+/// sled drops what it cannot read, at its end or in its middle, and carries on.
+#[tokio::test]
+async fn a_flipped_bit_anywhere_in_the_log_is_refused_or_changes_nothing() {
+    let folder = TempDir::new().unwrap();
+    let Store { mut log, .. } = Store::open(folder.path()).unwrap();
+    for index in 0..60 {
+        log.save_vote(&Vote::new_committed(index + 2, 7)).await.unwrap();
+        log.blocking_append([entry(index, &"x".repeat(9000))]).await.unwrap();
+    }
+    let contents = async |log: &mut Log| {
+        let all = record::seal(&(log.read_vote().await.unwrap(), log.try_get_log_entries(..).await.unwrap())).unwrap();
+        log.close().await;
+        all
+    };
+    let (expected, mut random, mut refused) = (contents(&mut log).await, fastrand::Rng::with_seed(1), 0);
+    for _ in 0..20 {
+        let copy = TempDir::new().unwrap();
+        assert!(Command::new("cp").arg("-R").arg(folder.path().join(".")).arg(copy.path()).status().unwrap().success());
+        let path = copy.path().join("log/db");
+        let mut bytes = fs::read(&path).unwrap();
+        let place = random.usize(..bytes.len());
+        bytes[place] ^= 1 << random.u8(..8);
+        fs::write(&path, bytes).unwrap();
+        match Store::open(copy.path()) {
+            Ok(mut store) => assert!(contents(&mut store.log).await == expected, "byte {place}"),
+            Err(FatalError::Corrupt { .. }) => refused += 1,
+            Err(error) => panic!("byte {place}: {error}"),
+        }
+    }
+    assert!(refused > 0);
+}
+
 #[test]
 fn a_folder_in_use_or_of_another_format_is_refused() {
     let folder = TempDir::new().unwrap();
@@ -178,6 +210,8 @@ fn a_folder_in_use_or_of_another_format_is_refused() {
     let (newer, mut bytes) = (TempDir::new().unwrap(), fs::read(path).unwrap());
     let path = newer.path().join("identity");
     bytes[1] = 3;
+    let checksum = crc32fast::hash(&[&bytes[..2], &bytes[6..]].concat());
+    bytes[2..6].copy_from_slice(&checksum.to_be_bytes());
     fs::write(&path, bytes).unwrap();
     assert_eq!(Store::open(newer.path()).err(), Some(FatalError::Format { path, found: 3 }));
 }
@@ -188,7 +222,7 @@ fn the_bytes_on_disk_never_change() {
     fn body(value: &impl serde::Serialize) -> Vec<u8> {
         record::seal(value).unwrap().split_off(6)
     }
-    assert_eq!(record::seal(b"123456789").unwrap(), b"\x00\x02\xcb\xf4\x39\x26123456789");
+    assert_eq!(record::seal(b"123456789").unwrap(), b"\x00\x02\x42\x8f\x4c\x59123456789");
     assert_eq!(body(&Identity { id: 7, cluster: Some(9), ..Identity::default() }), [7, 1, 9, 0, 0, 0]);
     assert_eq!(body(&Vote::new_committed(2, 7)), [2, 7, 1]);
     assert_eq!(body(&LogEntry { log_id: log_id(3), payload: EntryPayload::Blank }), [2, 7, 3, 0]);

@@ -11,6 +11,9 @@ use super::{KeptState, Rates, Status, Uptime};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterSummary {
+    /// Whether it is up to date.
+    #[serde(flatten)]
+    pub freshness: super::Freshness,
     /// Gale's version.
     pub storm_version: String,
     /// Live nodes.
@@ -41,6 +44,9 @@ pub struct ClusterSummary {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NimbusSummary {
+    /// Whether it is up to date.
+    #[serde(flatten)]
+    pub freshness: super::Freshness,
     /// The voters, offline ones included.
     pub nimbuses: Vec<Nimbus>,
 }
@@ -82,6 +88,9 @@ pub enum NimbusStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SupervisorSummary {
+    /// Whether it is up to date.
+    #[serde(flatten)]
+    pub freshness: super::Freshness,
     /// The live nodes.
     pub supervisors: Vec<Supervisor>,
 }
@@ -127,6 +136,9 @@ pub struct Supervisor {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TopologyList {
+    /// Whether it is up to date.
+    #[serde(flatten)]
+    pub freshness: super::Freshness,
     /// Every topology, by name.
     pub topologies: Vec<TopologySummary>,
     /// The states of killed topologies, by name.

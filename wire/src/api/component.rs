@@ -8,6 +8,9 @@ use super::{BoltTimings, ComponentError, CustomMetric, Decimal, Totals, Uptime, 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ComponentPage {
+    /// Whether it is up to date.
+    #[serde(flatten)]
+    pub freshness: super::Freshness,
     /// The component's id.
     pub id: String,
     /// The topology's name.

@@ -7,6 +7,7 @@ mod change;
 mod checkpoint;
 mod cluster;
 mod component;
+mod members;
 mod plan;
 mod reply;
 mod security;
@@ -20,6 +21,7 @@ pub use cluster::{
     ClusterSummary, Nimbus, NimbusStatus, NimbusSummary, Supervisor, SupervisorSummary, TopologyList, TopologySummary,
 };
 pub use component::{BoltWindow, ComponentPage, ExecutorStats, InputStats, OutputStats, SpoutWindow};
+pub use members::{ClusterStatus, Freshness, NodeReply, NodeState, NodeStatus, RestoreReply};
 pub use plan::{Plan, PlannedWorker};
 pub use reply::{ErrorBody, OperationReply, SubmitReply};
 pub use security::{KeysInUse, NodeKeys, Revocation, SecretList, SecretSummary};

@@ -11,6 +11,9 @@ use super::{BoltTimings, CheckpointSummary, Decimal, Rates, TopologySummary, Tot
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TopologyPage {
+    /// Whether it is up to date.
+    #[serde(flatten)]
+    pub freshness: super::Freshness,
     /// Its name, status and size.
     #[serde(flatten)]
     pub summary: TopologySummary,

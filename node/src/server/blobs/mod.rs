@@ -29,7 +29,6 @@ pub use self::lease::{Claim, Round};
 pub use self::space::{is_full, writing};
 pub use self::store::{BlobStore, Pin, is_next};
 pub use self::unpacked::provide;
-#[allow(unused_imports)]
 pub use self::upkeep::{stock, stock_on, upkeep};
 use super::Node;
 use super::peer::{self, Purpose, Request};

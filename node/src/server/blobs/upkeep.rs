@@ -92,7 +92,6 @@ pub async fn stock(node: &Arc<Node>) -> io::Result<()> {
 }
 
 /// Has the nodes at these peer addresses [`stock`] themselves.
-#[allow(dead_code)]
 pub async fn stock_on(node: &Arc<Node>, addresses: &[String]) -> io::Result<()> {
     let limit = time_for(needed(node).iter().fold(0, |sum, piece| piece.size.saturating_add(sum)));
     let asks: Vec<_> = addresses.iter().map(|address| peer::ask(node, address, Request::Stock, limit)).collect();

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{self, Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use futures_util::stream::BoxStream;
 use gale_raft::state::{Command, Outcome, Refusal};
 use gale_topology::Config;
 use gale_wire::api::{
@@ -106,10 +107,14 @@ pub async fn kill(State(node): State<Arc<Node>>, Path((id, wait)): Path<(String,
 }
 
 pub async fn savepoint(State(node): State<Arc<Node>>, Path(id): Path<String>) -> Result<Response, ApiError> {
-    let (length, bytes) = savepoint::export(&node, &id).await?;
+    Ok(download(savepoint::export(&node, &id).await?))
+}
+
+/// A file of a known length, as it is read.
+pub fn download((length, bytes): (u64, BoxStream<'static, std::io::Result<Bytes>>)) -> Response {
     let headers =
         [(header::CONTENT_TYPE, "application/octet-stream".to_owned()), (header::CONTENT_LENGTH, length.to_string())];
-    Ok((headers, Body::from_stream(bytes)).into_response())
+    (headers, Body::from_stream(bytes)).into_response()
 }
 
 async fn operate(

@@ -2,6 +2,7 @@
 
 mod api;
 mod auth;
+mod cluster;
 mod error;
 mod listener;
 mod needs;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, header};
-use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -34,6 +35,7 @@ struct IsTls(bool);
 fn router(node: Arc<Node>) -> Router {
     routes()
         .fallback(error::no_route)
+        .layer(map_response_with_state(node.clone(), cluster::explain_outage))
         .layer(from_fn_with_state(node.clone(), auth::guard))
         .layer(DefaultBodyLimit::max(FORM_BYTES))
         .layer(from_fn(error::shape))
@@ -64,6 +66,7 @@ fn routes() -> Router<Arc<Node>> {
         .route("/api/v1/topology/{id}/savepoint", post(api::savepoint))
         .route("/api/v1/topology/{id}/kill/{wait}", post(api::kill))
         .merge(queries::routes())
+        .merge(cluster::routes())
 }
 
 async fn protect(mut response: Response) -> Response {

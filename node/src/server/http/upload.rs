@@ -56,6 +56,8 @@ pub async fn submit(
     let host = text_of(request.headers(), header::HOST).unwrap_or("HOST");
     let url = format!("{}://{host}/api/v1/topology", if is_tls { "https" } else { "http" });
     let origin = parameters.origin()?;
+    // Without a quorum, the refusal comes before the upload.
+    node.replica.sync().await?;
     let upload = Upload { origin, ..read(&node, request).await? };
     // A task of its own, so that a client that leaves does not strand a probe file.
     let submitting = tokio::spawn(async move { submit::submit(&node, upload, !parameters.inactive, &url).await });
@@ -124,7 +126,7 @@ async fn progress<T, E: Display>(step: impl Future<Output = Result<T, E>>) -> Re
     }
 }
 
-trait Chunks: Unpin + Send {
+pub trait Chunks: Unpin + Send {
     /// The next chunk of `what`, of which `so_far` bytes have been read.
     fn chunk(
         &mut self,
@@ -157,7 +159,7 @@ async fn json<T: DeserializeOwned>(what: &str, chunks: impl Chunks) -> Result<T,
     serde_json::from_str(&text(what, chunks).await?).map_err(|error| ApiError::bad_request(format!("{what}: {error}")))
 }
 
-async fn file(node: &Node, what: &str, mut chunks: impl Chunks, limit: u64) -> Result<Received, ApiError> {
+pub async fn file(node: &Node, what: &str, mut chunks: impl Chunks, limit: u64) -> Result<Received, ApiError> {
     let mut incoming = node.blobs.receive().map_err(SubmitError::from)?;
     while let Some(chunk) = chunks.chunk(what, incoming.size(), limit).await? {
         incoming.write(&chunk).await.map_err(SubmitError::from)?;

@@ -12,8 +12,6 @@ use crate::server::machine::Capacity;
 /// The nodes that workers should keep off.
 #[derive(Default)]
 pub struct Wishes {
-    /// These take nothing new, and give up their workers once those have somewhere to go.
-    pub draining: BTreeSet<String>,
     /// By topology id and node: why. Its new workers and its empty seats go elsewhere if they can.
     pub avoided: BTreeMap<String, BTreeMap<String, String>>,
 }
@@ -37,12 +35,13 @@ impl Survey {
         let mut situations = Vec::new();
         for record in &records {
             let mut placement = record.placement.clone();
-            for (slot, seat) in
-                placement.workers.iter_mut().zip(&record.seats).filter(|(it, _)| !live.contains_key(&it.node))
-            {
-                if is_judging && seat.process.is_none() {
+            for (slot, seat) in placement.workers.iter_mut().zip(&record.seats) {
+                let is_live = live.contains_key(&slot.node);
+                // A node that has just said that it is stopping needs no judging.
+                let has_gone = if is_live { state.marks(&slot.node).stopped } else { is_judging };
+                if has_gone && seat.process.is_none() {
                     slot.node.clear();
-                } else {
+                } else if !is_live {
                     silent.insert(slot.node.clone());
                 }
             }
@@ -68,7 +67,7 @@ impl Survey {
             Node { name, host, slots, cpu, memory, offer, condition }
         };
         let live = live.into_iter().map(|(name, capacity)| {
-            let condition = if wishes.draining.contains(&name) { Condition::Draining } else { Condition::Open };
+            let condition = if state.takes_workers(&name) { Condition::Open } else { Condition::Draining };
             node(name, capacity, condition)
         });
         let nodes =

@@ -20,7 +20,7 @@ use super::heartbeat::Heartbeat;
 use super::nimbus::Ledger;
 use super::submit::probe::{self, Fingerprint, Step};
 use super::views::{self, Query};
-use super::{Node, blobs, blocking};
+use super::{Node, blobs, blocking, repair};
 
 /// What a connection between nodes is for, said in its second frame.
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,6 +56,8 @@ pub enum Request {
     Probe { folder: PathBuf, request: String, step: Step },
     /// Say which member has this name.
     Member(String),
+    /// Confirm that the cluster has a majority, and a member at this address.
+    Sponsor(String),
 }
 
 /// The answer to a [`Request`].
@@ -109,6 +111,7 @@ async fn answer(node: &Arc<Node>, request: Request) -> Reply {
         Request::Stock => blobs::stock(node).await.map(|()| Reply::Done),
         Request::Fingerprints => Ok(Reply::Fingerprints(node.keys.secret().fingerprints())),
         Request::Member(name) => Ok(Reply::Member(node.state().members.get(&name).cloned())),
+        Request::Sponsor(address) => repair::sponsor(node, &address).await.map(|()| Reply::Done),
         Request::Name => Ok(Reply::Name(node.member.name.clone())),
         Request::Inspect { pattern, deep } => blocking(move || probe::inspect(&pattern, deep)).await.map(Reply::Files),
         Request::Probe { folder, request, step } => {

@@ -94,22 +94,30 @@ async fn try_to_settle(node: &Arc<Node>, id: &str) -> Result<Option<(Checkpoint,
         }
     };
     if attempt.is_some() {
-        let committing = async {
-            while is_on_course(&node.state()) {
-                let reply = peer::ask_leader(node, Request::Committed(id.to_owned()), LEADER_LIMIT).await;
-                if matches!(reply, Ok(Reply::Committed(number)) if number >= checkpoint.facts.number) {
-                    return true;
-                }
-                sleep(COMMIT_POLL).await;
-            }
-            false
-        };
+        let committing = is_committed(node, id, checkpoint.facts.number, is_on_course);
         if !timeout(PATIENCE, committing).await.map_err(late)? {
             return Ok(None);
         }
         checkpoint.commits = false;
     }
     Ok(Some((checkpoint, pin)))
+}
+
+/// Waits until all of a topology's sinks have committed a checkpoint, for as long as `is_on_course` holds.
+pub async fn is_committed(
+    node: &Arc<Node>,
+    id: &str,
+    number: u64,
+    is_on_course: impl Fn(&ClusterState) -> bool,
+) -> bool {
+    while is_on_course(&node.state()) {
+        let reply = peer::ask_leader(node, Request::Committed(id.to_owned()), LEADER_LIMIT).await;
+        if matches!(reply, Ok(Reply::Committed(committed)) if committed >= number) {
+            return true;
+        }
+        sleep(COMMIT_POLL).await;
+    }
+    false
 }
 
 /// The topology, if it has workers that can take checkpoints.

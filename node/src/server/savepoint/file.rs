@@ -1,7 +1,4 @@
-//! The savepoint file.
-//!
-//! It holds [`MAGIC`], the format's version (2 bytes), the manifest's length (4 bytes), the manifest as JSON, its
-//! SHA-256, and then every blob that the manifest lists with its own SHA-256. Integers are big-endian.
+//! The savepoint file: a [`Parcel`] whose manifest is JSON.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -9,31 +6,16 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use gale_raft::state::{Checkpoint, Facts, Piece};
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use serde::{Deserialize, Serialize};
 
-use crate::server::blobs;
+use super::{Flaw, Parcel};
 
-const MAGIC: &[u8; 14] = b"gale-savepoint";
-const VERSION: u16 = 1;
-const MAX_MANIFEST_BYTES: u32 = 32 << 20;
-
-/// Why a file cannot be started from.
-#[derive(Debug, thiserror::Error)]
-pub enum Flaw {
-    /// It is some other kind of file.
-    #[error("it is not a savepoint; `gale savepoint NAME` writes one")]
-    Foreign,
-    /// Another version of Gale wrote it.
-    #[error("it has format {0} and this build reads {VERSION}; use the version of Gale that wrote it")]
-    Version(u16),
-    /// It is not as it was written.
-    #[error("it is damaged: {0}")]
-    Damaged(&'static str),
-    /// It cannot be read.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+const PARCEL: Parcel = Parcel {
+    magic: b"gale-savepoint",
+    version: 1,
+    max_manifest_bytes: 32 << 20,
+    advice: "it is not a savepoint; `gale savepoint NAME` writes one",
+};
 
 /// A savepoint whose checksums hold.
 #[derive(Debug)]
@@ -41,7 +23,7 @@ pub struct Savepoint {
     /// What it holds.
     pub checkpoint: Checkpoint,
     /// Where its first blob starts.
-    pub(super) offset: u64,
+    pub(in crate::server) offset: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,13 +53,12 @@ pub(super) fn head(checkpoint: &Checkpoint) -> io::Result<Vec<u8>> {
         commits: checkpoint.commits,
         chains: checkpoint.chains.iter().map(|chain| chain.iter().map(entry).collect()).collect(),
     })?;
-    let length = u32::try_from(manifest.len()).map_err(io::Error::other)?.to_be_bytes();
-    Ok([MAGIC, &VERSION.to_be_bytes()[..], &length, &manifest, digest(&SHA256, &manifest).as_ref()].concat())
+    PARCEL.head(&manifest)
 }
 
 /// Whether a file starts as a savepoint does.
 pub fn is_savepoint(path: &Path) -> bool {
-    File::open(path).is_ok_and(|mut file| take(&mut file, MAGIC.len()).is_ok_and(|start| start == MAGIC))
+    PARCEL.recognises(path)
 }
 
 /// Reads a whole file and checks all of it.
@@ -86,47 +67,21 @@ pub fn verify(path: &Path) -> Result<Savepoint, Flaw> {
 }
 
 fn read(file: &mut impl Read) -> Result<Savepoint, Flaw> {
-    match take(file, MAGIC.len()) {
-        Ok(start) if start == MAGIC => {}
-        Err(Flaw::Io(error)) => return Err(error.into()),
-        _ => return Err(Flaw::Foreign),
-    }
-    let number = |bytes: Vec<u8>| bytes.into_iter().fold(0, |number, byte| number << 8 | u32::from(byte));
-    let version = number(take(file, size_of::<u16>())?) as u16;
-    if version != VERSION {
-        return Err(Flaw::Version(version));
-    }
-    let length = number(take(file, size_of::<u32>())?).min(MAX_MANIFEST_BYTES) as usize;
-    let text = take(file, length)?;
-    if take(file, SHA256_OUTPUT_LEN)? != digest(&SHA256, &text).as_ref() {
-        return Err(Flaw::Damaged("the checksum of its manifest does not match"));
-    }
+    let (text, offset) = PARCEL.read_head(file)?;
     let Manifest { checkpoint: number, at_millis, stateful, commits, chains } =
         serde_json::from_slice(&text).map_err(|_| Flaw::Damaged("its manifest cannot be read"))?;
     let piece = |entry: &Entry| Piece { hash: entry.sha256, size: entry.bytes };
     let chains = chains.iter().map(|chain| chain.iter().map(piece).collect()).collect();
     let facts = Facts { number, stateful, at_millis, ..Default::default() };
     let checkpoint = Checkpoint { facts, chains, commits, ..Checkpoint::default() };
-    for piece in checkpoint.pieces() {
-        if !blobs::is_next(file, piece)? {
-            return Err(Flaw::Damaged("its state is cut short or does not match its checksum"));
-        }
-    }
-    if file.read(&mut [0])? > 0 {
-        return Err(Flaw::Damaged("something follows its end"));
-    }
-    let offset = MAGIC.len() + size_of::<u16>() + size_of::<u32>() + length + SHA256_OUTPUT_LEN;
-    Ok(Savepoint { checkpoint, offset: offset as u64 })
-}
-
-fn take(file: &mut impl Read, length: usize) -> Result<Vec<u8>, Flaw> {
-    let mut bytes = Vec::new();
-    file.take(length as u64).read_to_end(&mut bytes)?;
-    if bytes.len() < length { Err(Flaw::Damaged("it is cut short")) } else { Ok(bytes) }
+    Parcel::check_blobs(file, checkpoint.pieces())?;
+    Ok(Savepoint { checkpoint, offset })
 }
 
 #[cfg(test)]
 mod tests {
+    use ring::digest::{SHA256, digest};
+
     use super::*;
 
     fn example() -> (Checkpoint, Vec<u8>) {

@@ -2,6 +2,7 @@
 
 mod export;
 mod file;
+mod parcel;
 
 use std::io::SeekFrom;
 use std::path::Path;
@@ -11,24 +12,27 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use gale_raft::state::Piece;
 use tokio::io::AsyncSeekExt;
 
-pub(super) use self::export::{ExportError, export};
-pub use self::file::{Flaw, Savepoint, is_savepoint, verify};
+pub(super) use self::export::{ExportError, export, is_committed};
+pub use self::file::{Savepoint, is_savepoint, verify};
+pub use self::parcel::Flaw;
+pub(super) use self::parcel::Parcel;
 use super::Node;
 use super::blobs::{self, Claim, StoreError};
 
-/// Stores the blobs of a verified file on a majority of the voters.
+/// Stores the blobs of a verified file, which start at `offset`, on a majority of the voters.
 pub(super) async fn import(
     node: &Arc<Node>,
     path: &Path,
-    savepoint: &Savepoint,
+    offset: u64,
+    pieces: Vec<Piece>,
     claim: &Claim,
 ) -> Result<(), StoreError> {
-    let mut end = savepoint.offset;
+    let mut end = offset;
     let place = |piece: Piece| {
         end += piece.size;
         (end - piece.size, piece.size)
     };
-    let places: Vec<_> = savepoint.checkpoint.pieces().map(place).collect();
+    let places: Vec<_> = pieces.into_iter().map(place).collect();
     let store = |(start, size)| async move {
         let mut file = tokio::fs::File::open(path).await?;
         file.seek(SeekFrom::Start(start)).await?;

@@ -18,7 +18,7 @@ use crate::server::blobs::BlobStore;
 use crate::server::folders::Folders;
 use crate::server::keys::Keys;
 use crate::server::machine::{Capacity, Machine};
-use crate::server::{Node, nimbus, peer, requests, supervisor, take_part};
+use crate::server::{Node, NodeRole, nimbus, peer, requests, supervisor, take_part};
 
 /// The software of a node's host. While the node is down the host runs nothing, and so refuses connections.
 pub async fn run(machine: usize) -> turmoil::Result {
@@ -34,10 +34,12 @@ pub async fn run(machine: usize) -> turmoil::Result {
     tokio::spawn(supervisor::run(node.clone(), CancellationToken::new()));
     tokio::spawn(timed(turmoil::lookup(name(machine)), |meter| &mut meter.deciding, nimbus::run(node.clone())));
     tokio::spawn(clients::run(node.clone()));
+    let role =
+        if machine < world::with(|world| world.scenario.voters) { NodeRole::Voter } else { NodeRole::Supervisor };
     tokio::select! {
         listened = network::listen(node.clone()) => Ok(listened?),
         error = node.replica.failed() => Err(error.into()),
-        Err(error) = take_part(&node) => Err(error.into()),
+        Err(error) = take_part(&node, role, None) => Err(error.into()),
     }
 }
 
@@ -56,7 +58,7 @@ async fn open(machine: usize) -> turmoil::Result<Arc<Node>> {
     let endpoint = keys.endpoint();
     let options = gale_raft::Options { data_dir, address: peer.clone(), entry, voter, endpoint: endpoint.clone() };
     let replica = Replica::start(options).await?;
-    let capacity = Capacity { slots: scenario.slots, cpu: 6400.0, memory: 65_536.0 };
+    let capacity = Capacity { slots: scenario.slots, cpu: 6400.0, memory: 65_536.0, ..Default::default() };
     Ok(Arc::new(Node {
         member: Member { name: name.clone(), id: replica.id(), host: name, peer, http_port: 0 },
         machine: Machine {

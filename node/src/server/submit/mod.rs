@@ -18,6 +18,7 @@ use gale_wire::secret::random;
 
 pub use self::binary::{BinaryError, describe_binary};
 pub use self::executable::Unfit;
+pub(super) use self::paths::sites;
 use super::blobs::{self, Claim, Received, StoreError, archive};
 use super::savepoint::{self, Flaw, Savepoint};
 use super::{Node, blocking, wall_millis};
@@ -59,14 +60,14 @@ pub async fn submit(node: &Arc<Node>, upload: Upload, active: bool, url: &str) -
     node.replica.sync().await?;
     node.state().admit(&topology, &origin)?;
     let request = hex::encode(random::<16>().map_err(io::Error::other)?);
-    let sites = paths::sites(node, &topology, &request).await?;
+    let sites = sites(node, &topology, &request).await?;
     let spec =
         Spec::new(&topology).map_err(|error| SubmitError::Invalid(format!("cannot store the topology: {error}")))?;
     let claim = Claim::Submission(request.clone());
     let (resources, binary) =
         tokio::try_join!(store(node, upload.resources, &claim), store(node, upload.binary, &claim))?;
     if let Some((file, savepoint)) = upload.savepoint.zip(savepoint) {
-        savepoint::import(node, file.path(), &savepoint, &claim).await?;
+        savepoint::import(node, file.path(), savepoint.offset, savepoint.checkpoint.chains.concat(), &claim).await?;
     }
 
     let submission =

@@ -26,7 +26,11 @@ impl Records {
     /// Each worker in a topology's folder that was not seen to end, with its process id.
     pub fn all(folder: &Path) -> impl Iterator<Item = (Self, WorkerId, u32)> + use<> {
         folders::entries(folder).filter(|path| path.extension().is_some_and(|end| end == "pid")).filter_map(|path| {
-            let (worker, pid) = frame::decode(&fs::read(&path).ok()?).ok()?;
+            let bytes = fs::read(&path).ok()?;
+            // A damaged process id could be another program's.
+            let (checksum, record) = bytes.split_first_chunk()?;
+            let (worker, pid) =
+                frame::decode(record).ok().filter(|_| crc32fast::hash(record).to_be_bytes() == *checksum)?;
             Some((Self { log: path.with_extension("log") }, worker, pid))
         })
     }
@@ -48,7 +52,8 @@ impl Records {
     }
 
     pub fn save(&self, worker: &WorkerId, pid: u32) -> io::Result<()> {
-        fs::write(self.log.with_extension("pid"), frame::encode(&(worker, pid)).map_err(io::Error::other)?)
+        let record = frame::encode(&(worker, pid)).map_err(io::Error::other)?;
+        fs::write(self.log.with_extension("pid"), [&crc32fast::hash(&record).to_be_bytes(), &record[..]].concat())
     }
 
     /// Notes that the worker has ended, and adds its last words to `cause`.

@@ -31,7 +31,9 @@ pub(super) fn overview(sources: &Sources<'_>) -> Overview {
         sources.state.topologies.values().map(|record| Subject::new(sources, record).summary()).collect();
     topologies.sort_by(|a, b| a.name.cmp(&b.name));
 
+    let freshness = || sources.freshness.clone();
     let mut cluster = ClusterSummary {
+        freshness: freshness(),
         storm_version: VERSION.to_owned(),
         supervisors: supervisors.len() as u32,
         topologies: topologies.len() as u32,
@@ -50,9 +52,10 @@ pub(super) fn overview(sources: &Sources<'_>) -> Overview {
     }
     Overview {
         cluster,
-        nimbuses: NimbusSummary { nimbuses },
-        supervisors: SupervisorSummary { supervisors },
+        nimbuses: NimbusSummary { freshness: freshness(), nimbuses },
+        supervisors: SupervisorSummary { freshness: freshness(), supervisors },
         topologies: TopologyList {
+            freshness: freshness(),
             topologies,
             kept: sources.state.kept.iter().map(|(name, it)| kept(name, it)).collect(),
         },

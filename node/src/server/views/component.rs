@@ -16,6 +16,7 @@ pub(super) fn page(subject: &Subject<'_>, id: &str, window: Option<u64>) -> Opti
     let (span, recent) = (subject.span(window), subject.span(Some(WINDOWS[0])));
     let (total, capacity) = (sum(&span, &tasks), subject.capacity(&recent, &tasks));
     let mut page = ComponentPage {
+        freshness: subject.sources.freshness.clone(),
         id: component.id.clone(),
         name: topology.name.clone(),
         topology_id: subject.record.id.clone(),

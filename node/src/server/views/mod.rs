@@ -3,6 +3,7 @@
 mod cluster;
 mod component;
 mod history;
+mod members;
 pub mod plan;
 mod reserved;
 mod topology;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gale_raft::state::ClusterState;
+use gale_wire::api::Freshness;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +37,8 @@ pub enum Query {
     Component { id: String, component: String, window: Option<u64> },
     /// A [`plan::Planned`].
     Plan(Box<plan::Question>),
+    /// A [`ClusterStatus`](gale_wire::api::ClusterStatus).
+    Members,
 }
 
 /// What a query names that does not exist.
@@ -66,6 +70,7 @@ struct Sources<'a> {
     nimbus: &'a Nimbus,
     /// Whether `nimbus` is the leader's, and so has figures.
     is_leader: bool,
+    freshness: Freshness,
     now: Instant,
     wall_millis: u64,
 }
@@ -106,12 +111,22 @@ pub async fn as_leader(node: &Node, query: &Query) -> io::Result<Result<String, 
 
 fn draw(node: &Node, nimbus: &Nimbus, is_leader: bool, query: &Query) -> Result<String, Missing> {
     let (state, raft) = (node.state(), node.status());
-    let sources =
-        Sources { state: &state, raft: &raft, nimbus, is_leader, now: Instant::now(), wall_millis: wall_millis() };
+    let reason = || format!("{}, so this is what it last knew, without figures", super::members::outage(node));
+    let freshness = Freshness { stale: !is_leader, stale_reason: (!is_leader).then(reason) };
+    let sources = Sources {
+        state: &state,
+        raft: &raft,
+        nimbus,
+        is_leader,
+        freshness,
+        now: Instant::now(),
+        wall_millis: wall_millis(),
+    };
     let subject = |id: &String| {
         state.find(id).map(|record| Subject::new(&sources, record)).ok_or_else(|| Missing::Topology(id.clone()))
     };
     let json = match query {
+        Query::Members => serde_json::json!(members::status(&sources)),
         Query::Overview => serde_json::json!(cluster::overview(&sources)),
         Query::Plan(question) => serde_json::json!(plan::answer(&sources, question)),
         Query::Topology { id, window } => serde_json::json!(subject(id)?.page(*window)),

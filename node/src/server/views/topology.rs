@@ -109,6 +109,7 @@ impl<'a> Subject<'a> {
             })
         });
         TopologyPage {
+            freshness: self.sources.freshness.clone(),
             summary: self.summary(),
             window: window_name(window),
             msg_timeout: topology.settings().message_timeout.map_or(30, |timeout| timeout.as_secs()),
@@ -205,12 +206,8 @@ impl<'a> Subject<'a> {
 
     fn scheduler_info(&self) -> String {
         let record = self.record;
-        if !record.status.wants_workers() {
+        if !record.status.wants_workers() || !self.sources.is_leader {
             return String::new();
-        }
-        if !self.sources.is_leader {
-            return "this node cannot reach a leader, so it has no figures and its status may be out of date"
-                .to_owned();
         }
         if let Some(reason) = self.sources.nimbus.unplaced(&record.id) {
             return super::plan::with_eviction(self.sources, record, reason);
