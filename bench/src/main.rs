@@ -5,6 +5,7 @@ mod cluster;
 mod drpc;
 mod peers;
 mod pystorm_rows;
+mod recovery;
 mod rows;
 mod rust_rows;
 mod state;
@@ -57,6 +58,8 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Measures the time to recover from each kind of death instead.
+    Recovery(recovery::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Recovery(options)) => recovery::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),

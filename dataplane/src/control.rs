@@ -1,6 +1,5 @@
 //! What the tasks of one worker share: their orders, the clock, checkpoints, and a way to raise trouble.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -16,6 +15,7 @@ use crate::checkpoint::schedule::{Gathered, Schedule};
 use crate::engine::Job;
 use crate::flow::bell::Bell;
 use crate::flow::pool::Pool;
+use crate::link::Outages;
 use crate::state::Cut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,10 +82,9 @@ pub(crate) struct Control {
     pub news: Arc<Bell>,
     /// Changes every few milliseconds and with new orders. Tuple loops watch it instead of reading the clock.
     pub pulse: AtomicU32,
-    /// Why each link that has been down for a while is down, by the other worker's index.
-    pub unreachable: Mutex<BTreeMap<usize, String>>,
     /// The job with its latest settings, if they have changed during this attempt.
     pub amended: Mutex<Option<Arc<Job>>>,
+    pub outages: Outages,
     executors: Vec<Arc<Bell>>,
     directory: Arc<Directory>,
     /// `None` if the topology takes no checkpoints.
@@ -124,15 +123,15 @@ impl Control {
             amendment: 0,
             halt: None,
         };
-        let (pulse, unreachable, has_changes, orders_version, trouble) = Default::default();
+        let (pulse, outages, has_changes, orders_version, trouble) = Default::default();
         let (schedule, orders) = (schedule.map(Mutex::new), Mutex::new(orders));
         Self {
             pool,
             clock,
             news,
             pulse,
-            unreachable,
             amended: Mutex::default(),
+            outages,
             executors,
             directory,
             schedule,

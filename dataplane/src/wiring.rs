@@ -122,6 +122,7 @@ pub(crate) fn wire(job: &Arc<Job>, site: Site<'_>, restored: &Restored) -> Resul
             may_lag: seat.component.role == Role::Spout && !seat.component.traits.rewinds,
             tasks: tasks.collect::<Result<_, _>>()?,
             bell,
+            turns: Arc::default(),
         })
     });
     Ok(Wired { executors: executors.collect::<Result<_, RunError>>()?, gauges, links })

@@ -7,6 +7,7 @@ mod blobs;
 mod command_line;
 mod crashes;
 mod dev;
+mod faults;
 mod files;
 mod membership;
 mod multilang;

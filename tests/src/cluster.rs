@@ -52,7 +52,8 @@ impl Node {
         self.process.as_ref().expect("the node is running")
     }
 
-    fn is_up(&self) -> bool {
+    /// Whether its process has been started, and neither killed nor frozen.
+    pub fn is_up(&self) -> bool {
         self.process.is_some() && !self.frozen
     }
 }
@@ -253,7 +254,14 @@ impl Cluster {
         self.node_mut(name).frozen = true;
     }
 
-    /// Lets a frozen machine run again.
+    /// Suspends a node's process. Its workers run on.
+    #[track_caller]
+    pub fn freeze_node(&mut self, name: &str) {
+        self.signal(self.node(name).process().pid(), Signal::STOP);
+        self.node_mut(name).frozen = true;
+    }
+
+    /// Lets a frozen node or machine run again.
     #[track_caller]
     pub fn thaw_machine(&mut self, name: &str) {
         self.sandbox.signal_machine(name, Signal::CONT);

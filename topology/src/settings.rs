@@ -29,6 +29,8 @@ pub struct Settings {
     pub debug: bool,
     /// `topology.subprocess.timeout.secs`, else `supervisor.worker.timeout.secs`.
     pub subprocess_timeout: Duration,
+    /// `supervisor.worker.timeout.secs`: silence before a worker counts as hung.
+    pub worker_timeout: Option<Duration>,
     /// `topology.shellbolt.max.pending`.
     pub shell_max_pending: Option<u32>,
     /// `topology.state.checkpoint.interval.ms`.
@@ -66,6 +68,7 @@ impl Settings {
             subprocess_timeout: seconds("topology.subprocess.timeout.secs")
                 .or(seconds("supervisor.worker.timeout.secs"))
                 .unwrap_or(half_a_minute),
+            worker_timeout: seconds("supervisor.worker.timeout.secs"),
             shell_max_pending: count("topology.shellbolt.max.pending"),
             checkpoint_interval: Duration::from_millis(
                 count("topology.state.checkpoint.interval.ms").unwrap_or(1000).into(),

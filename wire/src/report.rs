@@ -1,10 +1,15 @@
 //! What a worker says about itself. Counts are exact. Each attempt carries on from those in its checkpoint.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::AddAssign;
+use std::time::Duration;
 
 use gale_topology::TaskId;
 use serde::{Deserialize, Serialize};
+
+/// The cause of a rollback for which the network is to blame, and not the topology.
+pub const BROKEN_LINK: &str = "a link between two workers broke";
 
 /// A worker's state at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,10 +22,12 @@ pub struct WorkerReport {
     pub saved: Option<crate::checkpoint::Part>,
     /// The latest checkpoint whose output all of its sinks have committed. A change is reported at once.
     pub committed: u64,
-    /// What has been holding it up for a while, such as a worker that it cannot reach.
-    pub obstacle: Option<String>,
     /// What its tasks have made of new settings.
     pub uptake: Uptake,
+    /// The workers to which its link has been down for a few seconds, by index, with the causes.
+    pub unlinked: BTreeMap<u32, String>,
+    /// The bolt that has been in one call for longest, if that is long.
+    pub stall: Option<Stall>,
     /// Its tasks.
     pub tasks: Vec<TaskReport>,
 }
@@ -32,6 +39,24 @@ pub struct Uptake {
     pub number: u32,
     /// The error that a component answered it with.
     pub refusal: Option<String>,
+}
+
+/// A bolt that does not return from a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stall {
+    /// The bolt's id.
+    pub component: String,
+    /// The first task of its executor.
+    pub task: TaskId,
+    /// How long the call has lasted.
+    pub length: Duration,
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { component, task, length } = self;
+        write!(f, "`{component}` (task {task}) has not returned from a call for {} s", length.as_secs())
+    }
 }
 
 /// How far a worker has come in its attempt.

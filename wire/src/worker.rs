@@ -30,6 +30,9 @@ pub const LONGEST_SECRET: usize = 64 << 10;
 /// The longest time between a worker's reports. A change of phase is reported at once.
 pub const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A node that is in touch with the leader repeats the plan, at most this often and at least half as often.
+pub const PLAN_INTERVAL: Duration = Duration::from_millis(450);
+
 /// One start of one worker.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WorkerId {
@@ -105,7 +108,7 @@ pub struct Hello {
 /// What a node tells a worker, after its hello and whenever that changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Directive {
-    /// Run this.
+    /// Run this. A node says so only while it is in touch with the leader; see [`PLAN_INTERVAL`].
     Run(Plan),
     /// The topology is over: let tasks clean up, and exit.
     Stop,
@@ -113,6 +116,8 @@ pub enum Directive {
     Fenced,
     /// Wait: this worker will take over from others.
     StandBy,
+    /// The peer addresses of the cluster's nodes, which replace those in [`Boot::nodes`].
+    Nodes(Vec<String>),
     /// Use these from now on. They come before the first plan, and again when any of them changes.
     Keys(Keys),
 }

@@ -51,6 +51,11 @@ impl Bell {
         self.sleepers.fetch_sub(1, SeqCst);
     }
 
+    /// Whether a thread sleeps until this rings.
+    pub fn is_waited_on(&self) -> bool {
+        self.sleepers.load(Relaxed) > 0
+    }
+
     /// Waits on a bell made by [`Self::for_task`].
     pub async fn rung(&self) {
         if let Some(task) = &self.task {

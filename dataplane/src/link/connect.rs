@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use gale_wire::frame;
+use gale_wire::report::BROKEN_LINK;
 use gale_wire::tls::{Endpoint, Identity, Stream};
 use gale_wire::worker::{Peer, WorkerId};
 use serde::{Deserialize, Serialize};
@@ -24,8 +25,6 @@ use crate::requests::NodeConnections;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const REDIAL_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
-/// A link that takes longer than this to come up is reported.
-const QUIET_DIALLING: Duration = Duration::from_secs(5);
 const MOST_HANDSHAKES: usize = 256;
 
 /// Opens a link, is sent back to accept it, and is sent again to show that the dialer has not given up.
@@ -152,6 +151,9 @@ impl Link {
         while let Ok(Some(peer)) = peers.wait_for(|peers| current(peers).is_some()).await.map(|peers| current(&peers)) {
             let replaced = async { drop(peers.wait_for(|peers| current(peers).as_ref() != Some(&peer)).await) };
             let mut up = false;
+            // The time without a link to an earlier incarnation says nothing about this one.
+            self.control.outages.end(self.other);
+            self.note_outage(format!("it has not come up (the other end is at {})", peer.address));
             tokio::select! {
                 () = replaced => (),
                 () = self.serve(&peer, &mut ends, &mut arrived, &mut linked_before, &mut up) => return,
@@ -180,7 +182,7 @@ impl Link {
             self.came_up(ends, std::mem::replace(linked_before, true));
             *up = true;
             let cause = tokio::select! {
-                error = relay(ends, stream, &self.control) => error.to_string(),
+                error = relay(ends, self.other, stream, &self.control) => error.to_string(),
                 // The dialer has seen a break that this end has not.
                 Some(stream) = self.answer(peer, arrived) => {
                     next = Some(stream);
@@ -201,7 +203,6 @@ impl Link {
         };
         let identity = Identity::Worker { topology: self.me.topology.clone() };
         let mut pause = REDIAL_PAUSES.0;
-        let began = Instant::now();
         loop {
             let handshake = async {
                 let mut stream =
@@ -212,17 +213,7 @@ impl Link {
             };
             match timeout(HANDSHAKE, handshake).await.unwrap_or_else(|_| Err("no answer".into())) {
                 Ok(stream) => return stream,
-                Err(cause) if began.elapsed() >= QUIET_DIALLING => {
-                    let (me, other, address) = (self.me.index, self.other, &peer.address);
-                    let why = format!(
-                        "worker {me} cannot reach worker {other} at {address} ({cause}); either that worker is \
-                         still preparing its bolts, or the network does not let its port through"
-                    );
-                    if self.control.unreachable.lock().insert(other, why.clone()).is_none() {
-                        tracing::warn!("{why}");
-                    }
-                }
-                Err(_) => (),
+                Err(cause) => self.note_outage(format!("dialling {} fails ({cause})", peer.address)),
             }
             sleep(pause).await;
             pause = (pause * 2).min(REDIAL_PAUSES.1);
@@ -249,14 +240,13 @@ impl Link {
     }
 
     fn came_up(&self, ends: &LinkEnds, linked_before: bool) {
-        self.control.unreachable.lock().remove(&self.other);
+        self.control.outages.end(self.other);
         if !linked_before {
             if self.never_linked.fetch_sub(1, SeqCst) == 1 {
                 self.control.order(|orders| orders.linked = true);
             }
         } else if self.rolls_back {
-            self.control
-                .ask_for_rollback(format!("the link between workers {} and {} broke", self.me.index, self.other));
+            self.control.ask_for_rollback(BROKEN_LINK.to_owned());
         } else {
             // Spouts elsewhere may have sent trees this way after they heard of the break and before this end did.
             ends.directory.notify(&Notice::AllLost, true);
@@ -264,8 +254,13 @@ impl Link {
         }
     }
 
+    fn note_outage(&self, cause: String) {
+        self.control.outages.note(self.other, Instant::now(), cause);
+    }
+
     fn went_down(&self, ends: &LinkEnds, cause: &dyn std::fmt::Display) {
         tracing::info!("the link to worker {} is down: {cause}", self.other);
+        self.note_outage(cause.to_string());
         // Where a new attempt will mend the loss, a replay could only count something twice.
         if !self.rolls_back {
             ends.directory.notify(&Notice::AllLost, false);

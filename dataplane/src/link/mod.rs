@@ -2,11 +2,13 @@
 
 mod connect;
 mod frames;
+mod outages;
 mod relay;
 
 use std::sync::Arc;
 
 pub(crate) use connect::{Incoming, Links, accept_links};
+pub(crate) use outages::Outages;
 
 use crate::ack::post::{Directory, Mailbox};
 use crate::flow::bell::{Bell, Port, ReadySet};

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gale_wire::frame;
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 
 use super::LinkEnds;
 use super::frames::{self, Kind, malformed};
+use super::outages::BRIEF;
 use crate::ack::Root;
 use crate::ack::post::{AckBuffer, Directory, Mail, Mailbox, Notice};
 use crate::control::Control;
@@ -21,9 +22,10 @@ use crate::flow::bell::{Bell, ReadySet};
 use crate::flow::credit::FIRST_WINDOW;
 use crate::flow::lane::{Granter, Message, Rx, Tally, Tx};
 
-const KEEP_ALIVE: Duration = Duration::from_secs(2);
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// A link is given up after this many keep-alive periods with nothing heard.
 const MOST_SILENCES: u32 = 10;
+const SILENT: &str = "nothing arrives on it";
 const BUFFER_BYTES: usize = 16 << 10;
 
 /// Credit is counted from the start of each connection, so each lane remembers where it stood then.
@@ -41,7 +43,12 @@ struct Relay<'a> {
     speak: AtomicBool,
 }
 
-pub(super) async fn relay(ends: &mut LinkEnds, stream: impl AsyncRead + AsyncWrite, control: &Control) -> io::Error {
+pub(super) async fn relay(
+    ends: &mut LinkEnds,
+    other: usize,
+    stream: impl AsyncRead + AsyncWrite,
+    control: &Control,
+) -> io::Error {
     ends.incoming.iter().for_each(Tx::call_on_credit);
     // What the last connection took with it will never be credited.
     ends.outgoing.iter().for_each(|rx| rx.release(FIRST_WINDOW));
@@ -62,22 +69,26 @@ pub(super) async fn relay(ends: &mut LinkEnds, stream: impl AsyncRead + AsyncWri
     let Err(error) = tokio::select! {
         broken = relay.receive(BufReader::with_capacity(1024, reader)) => broken,
         broken = relay.send(BufWriter::with_capacity(BUFFER_BYTES, writer), &mut ends.outgoing) => broken,
-        broken = relay.watch() => broken,
+        broken = relay.watch(other) => broken,
     };
     error
 }
 
 impl Relay<'_> {
     /// Counts periods rather than time, so that a pause of this process does not look like silence.
-    async fn watch(&self) -> io::Result<Infallible> {
+    async fn watch(&self, other: usize) -> io::Result<Infallible> {
         let mut silences = 0;
         while silences < MOST_SILENCES {
             tokio::time::sleep(KEEP_ALIVE).await;
             silences = if self.heard.swap(false, Relaxed) { 0 } else { silences + 1 };
+            match Instant::now().checked_sub(BRIEF).filter(|_| KEEP_ALIVE * silences >= BRIEF) {
+                Some(since) => self.control.outages.note(other, since, SILENT.to_owned()),
+                None => self.control.outages.end(other),
+            }
             self.speak.store(true, Relaxed);
             self.bell.ring();
         }
-        Err(io::Error::new(io::ErrorKind::TimedOut, "the other worker has gone silent"))
+        Err(io::Error::new(io::ErrorKind::TimedOut, SILENT))
     }
 
     async fn send(&self, mut out: impl AsyncWrite + Unpin, outgoing: &mut [Rx]) -> io::Result<Infallible> {

@@ -1,6 +1,8 @@
 //! An executor: one thread that steps its tasks, and sleeps when none has work.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Task, earliest};
 use crate::control::{Control, Halt};
@@ -16,6 +18,8 @@ pub(crate) struct Executor {
     pub may_lag: bool,
     pub tasks: Vec<Box<dyn Task>>,
     pub bell: Arc<Bell>,
+    /// Counts the rounds of its loop, so that others can see when it is stuck.
+    pub turns: Arc<AtomicU64>,
 }
 
 impl Executor {
@@ -30,6 +34,7 @@ impl Executor {
     pub fn run(mut self, control: &Control) {
         let mut orders_version = 0;
         loop {
+            self.turns.store(self.turns.load(Relaxed) + 1, Relaxed);
             let rings = self.bell.rings();
             if let Some(halt) = control.new_orders(&mut orders_version).and_then(|orders| orders.halt) {
                 return self.halt(halt);

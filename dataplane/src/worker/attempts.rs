@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
+use gale_topology::Role;
 use gale_wire::checkpoint::{Part, Restore};
 use gale_wire::report::{Phase, WorkerReport};
 use gale_wire::worker::{Amendment, Mode, Plan, WorkerId};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::session::Nodes;
+use super::nodes::Nodes;
+use super::stalls::Lookout;
 use super::transfer::Transfer;
 use crate::checkpoint::restored::Restored;
 use crate::control::{Clock, Halt};
@@ -36,6 +39,8 @@ pub(super) struct Attempts {
     news: Arc<Bell>,
     plan: Option<Plan>,
     running: Option<(Engine, Links)>,
+    /// One for each executor of a bolt. A spout may wait in `next` for as long as it likes.
+    lookouts: Vec<Lookout>,
     /// Why the attempt could not start.
     failure: Option<String>,
     saved: Option<Part>,
@@ -47,8 +52,8 @@ pub(super) struct Attempts {
 
 impl Attempts {
     pub fn new(id: WorkerId, job: Job, nodes: Arc<Nodes>, news: Arc<Bell>, current: watch::Sender<Current>) -> Self {
-        let (plan, running, failure, saved, errands, early_links) = Default::default();
-        Self { id, job, nodes, news, plan, running, failure, saved, errands, early_links, current }
+        let (plan, running, lookouts, failure, saved, errands, early_links) = Default::default();
+        Self { id, job, nodes, news, plan, running, lookouts, failure, saved, errands, early_links, current }
     }
 
     fn attempt(&self) -> u64 {
@@ -61,7 +66,7 @@ impl Attempts {
 
     pub fn follow(&mut self, mut plan: Plan) -> Result<(), RunError> {
         // A node that lags behind the last one may still send an older plan.
-        if plan.attempt < self.attempt() {
+        if plan.attempt < self.attempt() || self.plan.as_ref() == Some(&plan) {
             return Ok(());
         }
         // For the same reason it may not know of a drain, which is never called off.
@@ -114,6 +119,7 @@ impl Attempts {
     /// Stops the current attempt, and says whether all of its executors returned in time.
     pub fn halt(&mut self, halt: Halt) -> bool {
         self.current.send_replace(None);
+        self.lookouts.clear();
         self.running.take().is_none_or(|(engine, links)| {
             drop(links);
             engine.halt(halt)
@@ -150,6 +156,8 @@ impl Attempts {
         // Components that have outlived the last attempt should not see a change of mode that never was.
         wired.gauges.control.order(|orders| orders.mode = plan.mode);
         self.current.send_replace(Some(Arc::new(wired.gauges.clone())));
+        let is_bolt = |id: &str| job.topology.component(id).is_some_and(|component| component.role == Role::Bolt);
+        self.lookouts = wired.executors.iter().filter(|executor| is_bolt(&executor.name)).map(Lookout::new).collect();
         self.running = Some((Engine::start(wired.executors, wired.gauges)?, links));
         self.pass_plan_on();
         Ok(())
@@ -174,7 +182,14 @@ impl Attempts {
         }
     }
 
-    /// A report without the tasks' figures.
+    /// Call this once in each report interval. A bolt's first `prepare` may take any time.
+    pub fn look_for_stalls(&mut self) {
+        if self.running.as_ref().is_some_and(|(engine, _)| engine.gauges.control.orders().preparing == 0) {
+            self.lookouts.iter_mut().for_each(Lookout::look);
+        }
+    }
+
+    /// A report of only what is sent at once.
     fn headline(&self) -> WorkerReport {
         let gauges = self.running.as_ref().map(|(engine, _)| &engine.gauges);
         let failed = self.failure.clone().map(|cause| Phase::Failed { cause });
@@ -183,9 +198,8 @@ impl Attempts {
             phase: failed.or(gauges.map(|gauges| gauges.phase())).unwrap_or_default(),
             saved: self.saved.clone(),
             committed: gauges.map_or(0, |gauges| gauges.committed()),
-            obstacle: gauges.and_then(|gauges| gauges.control.unreachable.lock().values().next().cloned()),
             uptake: gauges.map(|gauges| gauges.uptake()).unwrap_or_default(),
-            tasks: Vec::new(),
+            ..WorkerReport::default()
         }
     }
 
@@ -196,6 +210,12 @@ impl Attempts {
 
     pub fn report(&self) -> WorkerReport {
         let headline = self.headline();
-        WorkerReport { tasks: self.running.iter().flat_map(|(engine, _)| engine.gauges.tasks()).collect(), ..headline }
+        let Some((Engine { gauges, .. }, _)) = &self.running else { return headline };
+        WorkerReport {
+            unlinked: gauges.control.outages.lasting(Instant::now()),
+            stall: self.lookouts.iter().filter_map(Lookout::stall).max_by_key(|stall| stall.length),
+            tasks: gauges.tasks(),
+            ..headline
+        }
     }
 }

@@ -2,8 +2,10 @@
 
 mod attempts;
 mod log;
+mod nodes;
 #[doc(hidden)]
 pub mod session;
+mod stalls;
 mod transfer;
 
 use std::process::ExitCode;
@@ -19,7 +21,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use self::attempts::Attempts;
-use self::session::{Nodes, Session};
+use self::nodes::Nodes;
+use self::session::Session;
 use crate::Factory;
 use crate::control::Halt;
 use crate::engine::{Job, RunError};
@@ -93,7 +96,7 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
     tokio::spawn(accept_links(listener, Arc::clone(&endpoint), boot.id.topology.clone(), accepted, askers));
     let (report, reports) = watch::channel(WorkerReport::default());
     let (directive, mut directives) = mpsc::channel(4);
-    let nodes = Arc::new(Nodes { endpoint: Arc::clone(&endpoint), addresses: boot.nodes.clone() });
+    let nodes = Arc::new(Nodes::new(Arc::clone(&endpoint), boot.nodes.clone()));
     tokio::spawn(Session { nodes: Arc::clone(&nodes), hello, reports, directives: directive }.keep());
 
     let topology: Topology = serde_json::from_str(&boot.topology)?;
@@ -124,7 +127,7 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
                     take_keys(keys, &endpoint, &secrets)?;
                     attempts.take_news();
                 }
-                Some(Directive::StandBy) => (),
+                Some(Directive::StandBy | Directive::Nodes(_)) => (),
                 Some(Directive::Stop) => break Halt::CleanUp,
                 Some(Directive::Fenced) | None => break Halt::Abandon,
             },
@@ -133,7 +136,10 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
             Some(connection) = connections.recv() => attempts.hand_over(connection),
             Some(errand) = attempts.next_errand() => attempts.finish_errand(errand),
             () = news.rung() => attempts.take_news(),
-            _ = clock.tick() => drop(report.send_replace(attempts.report())),
+            _ = clock.tick() => {
+                attempts.look_for_stalls();
+                report.send_replace(attempts.report());
+            }
         }
         if attempts.has_news_since(&report.borrow()) {
             report.send_replace(attempts.report());

@@ -1,4 +1,7 @@
-//! A worker's conversation with the nodes: reports go out and directives come in, through any node that answers.
+//! A worker's conversation with the nodes: reports go out and directives come in.
+//!
+//! It always talks to its own node. While that is dead, stalled or cut off from the leader it talks to others too,
+//! so that the leader knows that it lives, and it learns if it has been replaced.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,35 +9,20 @@ use std::time::Duration;
 
 use gale_wire::frame::{self, FrameError};
 use gale_wire::report::WorkerReport;
-use gale_wire::tls::{Endpoint, Identity, Stream};
+use gale_wire::tls::Stream;
 use gale_wire::worker::{Directive, Hello, Opening};
+use tokio::io::AsyncRead;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-const REDIAL_PAUSE: Duration = Duration::from_millis(200);
-const DIAL_LIMIT: Duration = Duration::from_secs(2);
+pub use super::nodes::Nodes;
+use super::nodes::{HOME, REDIAL_PAUSE};
 
-pub struct Nodes {
-    pub endpoint: Arc<Endpoint>,
-    /// The worker's own node first.
-    pub addresses: Vec<String>,
-}
+/// How many other nodes are tried at a time. The first may be the very one that cannot be reached.
+const DETOURS: usize = 2;
 
-impl Nodes {
-    async fn dial(&self, address: &str) -> Option<Stream> {
-        timeout(DIAL_LIMIT, self.endpoint.connect(address, &Identity::Node)).await.ok()?.ok()
-    }
-
-    /// The first that answers, and its place in the list.
-    pub async fn dial_any(&self) -> Option<(usize, Stream)> {
-        for (place, address) in self.addresses.iter().enumerate() {
-            if let Some(stream) = self.dial(address).await {
-                return Some((place, stream));
-            }
-        }
-        None
-    }
-}
+/// How long another node has to show that it is in touch with a leader, before the next is tried.
+const DETOUR_SILENCE: Duration = Duration::from_secs(2);
 
 pub struct Session {
     pub nodes: Arc<Nodes>,
@@ -43,48 +31,55 @@ pub struct Session {
     pub directives: mpsc::Sender<Directive>,
 }
 
+/// Why a conversation with one node ended.
+#[derive(Debug, thiserror::Error)]
+enum Parting {
+    #[error(transparent)]
+    Broken(#[from] FrameError),
+    #[error("it has nothing to say")]
+    Silent,
+    #[error("another node is followed")]
+    NotNeeded,
+}
+
 impl Session {
-    pub async fn keep(mut self) {
+    pub async fn keep(self) {
+        tokio::join!(self.stay_home(), self.make_detours(0), self.make_detours(1));
+    }
+
+    async fn stay_home(&self) {
         loop {
-            if let Some((place, stream)) = self.nodes.dial_any().await {
-                self.converse(place, stream).await;
+            if let Some(stream) = self.nodes.dial(HOME).await {
+                let Err(parting) = self.converse(HOME, stream).await;
+                tracing::info!("the connection to the node is down: {parting}");
             }
+            self.nodes.lose(HOME);
             sleep(REDIAL_PAUSE).await;
         }
     }
 
-    /// Talks to a node until the connection breaks. It returns to its own node as soon as that answers, so
-    /// that a restarted node finds its workers.
-    async fn converse(&mut self, place: usize, stream: Stream) {
-        let mut reports = self.reports.clone();
-        let own_node = async {
-            loop {
+    /// Workers start at different nodes, so that they do not all turn to the same one.
+    async fn make_detours(&self, lane: usize) {
+        for turn in (self.hello.pid as usize + lane..).step_by(DETOURS) {
+            sleep(REDIAL_PAUSE).await;
+            while self.nodes.guide().is_some() {
                 sleep(REDIAL_PAUSE).await;
-                if let Some(stream) = self.nodes.dial(&self.nodes.addresses[0]).await {
-                    return stream;
-                }
             }
-        };
-        let Err(error) = tokio::select! {
-            broken = self.exchange(stream, &mut reports) => broken,
-            stream = own_node, if place > 0 => self.exchange(stream, &mut reports).await,
-        };
-        tracing::info!("the connection to the node is down: {error}");
+            let others = self.nodes.count().saturating_sub(1);
+            let Some(place) = (lane < others).then(|| HOME + 1 + turn % others) else { continue };
+            if let Some(stream) = self.nodes.dial(place).await {
+                let Err(parting) = self.converse(place, stream).await;
+                tracing::debug!("stopped reporting through another node: {parting}");
+                self.nodes.lose(place);
+            }
+        }
     }
 
-    async fn exchange(
-        &self,
-        stream: Stream,
-        reports: &mut watch::Receiver<WorkerReport>,
-    ) -> Result<Infallible, FrameError> {
-        let (mut reader, mut writer) = tokio::io::split(stream);
-        frame::write(&mut writer, &Opening::Session(self.hello.clone())).await?;
-        let listen = async {
-            loop {
-                drop(self.directives.send(frame::read(&mut reader).await?).await);
-            }
-        };
+    async fn converse(&self, place: usize, stream: Stream) -> Result<Infallible, Parting> {
+        let (reader, mut writer) = tokio::io::split(stream);
+        let mut reports = self.reports.clone();
         let speak = async {
+            frame::write(&mut writer, &Opening::Session(self.hello.clone())).await?;
             loop {
                 let report = reports.borrow_and_update().clone();
                 frame::write(&mut writer, &report).await?;
@@ -93,6 +88,21 @@ impl Session {
                 }
             }
         };
-        tokio::select! { broken = listen => broken, broken = speak => broken }
+        tokio::select! { parting = self.listen(place, reader) => parting, parting = speak => parting }
+    }
+
+    async fn listen(&self, place: usize, mut reader: impl AsyncRead + Unpin) -> Result<Infallible, Parting> {
+        loop {
+            let next = frame::read(&mut reader);
+            let directive = match place {
+                HOME => next.await?,
+                _ => timeout(DETOUR_SILENCE, next).await.map_err(|_| Parting::Silent)??,
+            };
+            match directive {
+                Directive::Nodes(addresses) => self.nodes.update(addresses),
+                Directive::Run(_) | Directive::StandBy if !self.nodes.hear(place) => return Err(Parting::NotNeeded),
+                directive => drop(self.directives.send(directive).await),
+            }
+        }
     }
 }

@@ -11,13 +11,14 @@ use gale_wire::worker::{Opening, WorkerId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
-use super::session::Nodes;
+use super::nodes::Nodes;
 use crate::checkpoint::blob;
 use crate::checkpoint::schedule::Gathered;
 
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 /// A node that has frozen is given up after this long. Each such time-out doubles it, for a very large state.
 const FIRST_PATIENCE: Duration = Duration::from_secs(20);
+const LOOKS_AT_A_NEW_GUIDE: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 enum TransferError {
@@ -42,16 +43,33 @@ impl Transfer {
         exchange: impl Fn(Stream) -> F,
     ) -> T {
         let (mut pause, mut patience) = (RETRY_PAUSES.0, FIRST_PATIENCE);
+        let mut failures = 0;
         loop {
-            if let Some((_, stream)) = self.nodes.dial_any().await {
-                match timeout(patience, exchange(stream)).await {
-                    Ok(Ok(result)) => return result,
-                    Ok(Err(error)) => tracing::info!("{doing} has to wait: {error}"),
-                    Err(_) => patience *= 2,
+            // Without a leader no node can help. One that has just failed may have a full disk, so each gets a turn.
+            let guide = self.nodes.wait_for_guide().await;
+            let place = (guide + failures) % self.nodes.count().max(1);
+            if let Some(stream) = self.nodes.dial(place).await {
+                tokio::select! {
+                    outcome = timeout(patience, exchange(stream)) => match outcome {
+                        Ok(Ok(result)) => return result,
+                        Ok(Err(error)) => tracing::info!("{doing} has to wait: {error}"),
+                        Err(_) => patience *= 2,
+                    },
+                    () = self.replaced(guide) => continue,
                 }
             }
+            failures += 1;
             sleep(pause).await;
             pause = (pause * 2).min(RETRY_PAUSES.1);
+        }
+    }
+
+    /// Returns when another node has taken this guide's place, and not just for a moment after an election.
+    async fn replaced(&self, guide: usize) {
+        let mut looks = 0;
+        while looks < LOOKS_AT_A_NEW_GUIDE {
+            sleep(RETRY_PAUSES.1).await;
+            looks = if self.nodes.guide().is_some_and(|now| now != guide) { looks + 1 } else { 0 };
         }
     }
 

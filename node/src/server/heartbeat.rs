@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use gale_wire::report::WorkerReport;
 use gale_wire::worker::WorkerId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::machine::Capacity;
 use super::nimbus::SILENCE;
@@ -45,7 +44,7 @@ pub struct Relayed {
 pub struct Outbox {
     reports: Mutex<HashMap<WorkerId, (Instant, Arc<WorkerReport>)>>,
     urgent: Notify,
-    heard: AtomicBool,
+    heard: watch::Sender<bool>,
 }
 
 impl Outbox {
@@ -63,7 +62,12 @@ impl Outbox {
 
     /// Whether a leader took the last heartbeat.
     pub fn is_heard(&self) -> bool {
-        self.heard.load(Ordering::Relaxed)
+        *self.heard.borrow()
+    }
+
+    /// [`Self::is_heard`], told anew after each heartbeat.
+    pub fn beats(&self) -> watch::Receiver<bool> {
+        self.heard.subscribe()
     }
 
     fn fresh(&self) -> Vec<Relayed> {
@@ -91,7 +95,7 @@ pub async fn run(node: &Arc<Node>) -> Infallible {
         let leader = status.borrow().leader.as_ref().map(|leader| leader.id);
         let beat = async {
             let reply = peer::ask_leader(node, Request::Heartbeat(of(node, node.outbox.fresh())), TIMEOUT).await;
-            node.outbox.heard.store(matches!(reply, Ok(Reply::Done)), Ordering::Relaxed);
+            node.outbox.heard.send_replace(matches!(reply, Ok(Reply::Done)));
             let _ = tokio::time::timeout(INTERVAL, node.outbox.urgent.notified()).await;
         };
         let new_leader =

@@ -163,7 +163,8 @@ impl RaftLogStorage<Types> for Log {
         self.persist(Change::TruncateFrom(last.next_index())).await
     }
 
+    /// Raft sends no heartbeat until this returns, and entries that outlive a crash are only purged again.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        self.persist(Change::PurgeThrough(last)).await
+        self.submit(Change::PurgeThrough(last), drop).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::iter::repeat;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -40,6 +41,8 @@ pub(super) struct Wiring {
 pub(super) struct Proxy {
     wiring: Mutex<Wiring>,
     changed: Condvar,
+    /// The machines' processes when they were last listed, which is too slow to do for each connection.
+    processes: Mutex<Vec<(u32, String)>>,
 }
 
 struct Connection {
@@ -157,7 +160,7 @@ impl Proxy {
             }
             wiring.hosts.clone()
         };
-        let Some(caller) = connection.caller.get_or_init(|| connection.find_caller(&hosts)) else { return false };
+        let Some(caller) = connection.caller.get_or_init(|| self.find_caller(connection, &hosts)) else { return false };
         let flow = match direction {
             Direction::ToCallee => (caller, callee),
             Direction::ToCaller => (callee, caller),
@@ -170,20 +173,27 @@ impl Proxy {
         let passage = self.changed.wait_while(self.wiring(), |now| !now.is_closed && now.cuts.iter().any(holds));
         passage.is_ok_and(|wiring| !wiring.is_closed)
     }
+
+    fn find_caller(&self, connection: &Connection, hosts: &[Host]) -> Option<String> {
+        let SocketAddr::V4(from) = connection.inbound.peer_addr().ok()? else { return None };
+        let to = SocketAddrV4::new(connection.callee.front, connection.port);
+        let inode = (0..TRIES_TO_FIND_CALLER).find_map(|_| sockets::inode(from, to)).filter(|inode| *inode != 0)?;
+        let owner = |processes: &[(u32, String)]| {
+            processes.iter().find(|(pid, _)| sockets::is_held(inode, *pid)).map(|(_, machine)| machine.clone())
+        };
+        let mut processes = self.processes.lock().unwrap_or_else(PoisonError::into_inner);
+        owner(&processes).or_else(|| {
+            // The caller may have given up while this waited for its turn.
+            sockets::inode(from, to).filter(|now| *now == inode)?;
+            let list = |host: &Host| processes_under(&host.home).into_iter().zip(repeat(host.name.clone()));
+            *processes = hosts.iter().flat_map(list).collect();
+            owner(&processes)
+        })
+    }
 }
 
 impl Connection {
     fn is_link(&self) -> bool {
         self.port != self.callee.peer_port
-    }
-
-    fn find_caller(&self, hosts: &[Host]) -> Option<String> {
-        let SocketAddr::V4(from) = self.inbound.peer_addr().ok()? else { return None };
-        let to = SocketAddrV4::new(self.callee.front, self.port);
-        (0..TRIES_TO_FIND_CALLER).find_map(|_| {
-            let inode = sockets::inode(from, to)?;
-            let has_it = |host: &&Host| processes_under(&host.home).into_iter().any(|pid| sockets::is_held(inode, pid));
-            hosts.iter().find(has_it).map(|host| host.name.clone())
-        })
     }
 }

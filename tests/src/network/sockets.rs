@@ -7,27 +7,26 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::PathBuf;
 
 const LISTENING: &str = "0A";
+const INODE_COLUMN: usize = 9;
 
 /// The system works out only as much of its table as is read, and all of it takes milliseconds.
-const READ_AHEAD: usize = 256;
+const LINE_BYTES: usize = 150;
+const TABLE_BYTES: usize = 64 << 10;
 
-struct Socket {
-    local: SocketAddrV4,
-    remote: SocketAddrV4,
-    is_listening: bool,
-    inode: u64,
-}
-
-/// The addresses on which something listens.
+/// The addresses on which something listens. They come first in the table.
 pub fn listening() -> BTreeSet<SocketAddrV4> {
-    // Listeners come first.
-    table().take_while(|socket| socket.is_listening).map(|socket| socket.local).collect()
+    let listener = |line: String| {
+        let mut columns = line.split_whitespace();
+        let (local, state) = (columns.nth(1)?, columns.nth(1)?);
+        address(local).filter(|_| state == LISTENING)
+    };
+    table(LINE_BYTES).map_while(listener).collect()
 }
 
-/// The inode of the socket at one end of a connection, unless its process has closed it.
+/// The inode of the socket at one end of a connection; 0 if its process has closed it.
 pub fn inode(local: SocketAddrV4, remote: SocketAddrV4) -> Option<u64> {
-    let socket = table().find(|socket| (socket.local, socket.remote) == (local, remote))?;
-    Some(socket.inode).filter(|inode| *inode != 0)
+    let start = format!("{} {}", text(local), text(remote));
+    table(TABLE_BYTES).find(|line| line.contains(&start))?.split_whitespace().nth(INODE_COLUMN)?.parse().ok()
 }
 
 /// Whether a process has the socket with this inode open.
@@ -37,14 +36,13 @@ pub fn is_held(inode: u64, pid: u32) -> bool {
     files.any(|file| fs::read_link(file.path()).is_ok_and(|target| target == name))
 }
 
-fn table() -> impl Iterator<Item = Socket> {
+fn table(read_ahead: usize) -> impl Iterator<Item = String> {
     let file = File::open("/proc/net/tcp").expect("Linux's table of sockets");
-    BufReader::with_capacity(READ_AHEAD, file).lines().map_while(Result::ok).filter_map(|line| {
-        let columns: Vec<_> = line.split_whitespace().collect();
-        let [_, local, remote, state, _, _, _, _, _, inode, ..] = columns[..] else { return None };
-        let is_listening = state == LISTENING;
-        Some(Socket { local: address(local)?, remote: address(remote)?, is_listening, inode: inode.parse().ok()? })
-    })
+    BufReader::with_capacity(read_ahead, file).lines().map_while(Result::ok).skip(1)
+}
+
+fn text(address: SocketAddrV4) -> String {
+    format!("{:08X}:{:04X}", u32::from_ne_bytes(address.ip().octets()), address.port())
 }
 
 /// Reads `0100007F:1F90`.

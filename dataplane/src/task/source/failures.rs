@@ -49,6 +49,10 @@ impl Source {
     pub(super) fn sweep(&mut self) {
         let Some(timeout) = self.rules.timeout.filter(|_| self.now >= self.next_sweep) else { return };
         self.next_sweep = self.now + (timeout / 4).min(Duration::from_secs(1));
+        // When a link comes back, every open tree is replayed, and none is held to blame.
+        if self.control.outages.is_any() && self.context.component().function().is_none() {
+            return;
+        }
         let cause = format!("it was not fully processed within {} s", timeout.as_secs_f64());
         for slot in self.trees.sweep(self.now_micros, timeout.as_micros() as u64) {
             self.counts.timed_out += 1;

@@ -75,9 +75,9 @@ impl Ledger {
         }
     }
 
-    /// What holds one of its workers up, if anything does.
-    pub fn obstacle(&self) -> Option<String> {
-        self.live.values().find_map(|live| live.latest()?.obstacle.clone())
+    /// One worker's latest report on this attempt.
+    pub fn report(&self, index: u32) -> Option<&WorkerReport> {
+        self.live.get(&index)?.latest()
     }
 
     /// Takes a report that the node `relay` received at `at`, unless it is from a past incarnation or has been overtaken.

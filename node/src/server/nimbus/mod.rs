@@ -1,6 +1,9 @@
 //! The leader's work: placing workers, noticing deaths, and deciding when a topology is over.
 
+mod absences;
+mod expiry;
 mod figures;
+mod health;
 mod ledger;
 mod placing;
 mod proposal;
@@ -10,6 +13,7 @@ mod survey;
 mod tests;
 mod verdict;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 pub use self::figures::add_task;
+pub use self::health::complaint;
 pub use self::ledger::{Ledger, Pace, Span, WINDOWS};
 pub use self::proposal::Proposal;
 pub use self::reconciler::{Nimbus, Presence};
@@ -56,7 +61,10 @@ pub async fn run(node: Arc<Node>) {
         let (state, status) = (states.borrow_and_update().clone(), node.status());
         if node.replica.is_leader() {
             let commands = node.nimbus.lock().decide(&state, status.members.len(), Instant::now(), wall_millis());
-            join_all(commands.into_iter().map(|command| carry_out(&node, command))).await;
+            tokio::select! {
+                _ = join_all(commands.into_iter().map(|command| carry_out(&node, command))) => {}
+                never = stay_awake(&node) => match never {},
+            }
         } else if status.leader.is_some_and(|leader| leader.id != status.id) {
             *node.nimbus.lock() = Nimbus::default();
         }
@@ -64,6 +72,16 @@ pub async fn run(node: Arc<Node>) {
             Ok(()) = states.changed() => {}
             () = node.nimbus.news.notified() => {}
             () = tokio::time::sleep(TICK) => {}
+        }
+    }
+}
+
+/// A slow disk holds up decisions but not heartbeats, so waiting for it is no stall.
+async fn stay_awake(node: &Node) -> Infallible {
+    loop {
+        tokio::time::sleep(TICK).await;
+        if node.replica.is_leader() {
+            node.nimbus.lock().stay_awake(Instant::now());
         }
     }
 }

@@ -1,23 +1,22 @@
 //! Nimbus's decisions: the cluster's state, heartbeats and the time go in, and commands come out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use gale_raft::state::{ClusterState, Command, TopologyRecord};
-use gale_wire::worker::WorkerId;
+use gale_raft::state::{ClusterState, Command};
 
 use super::SILENCE;
+use super::absences::Absences;
+use super::expiry::Expiry;
+use super::health::{Evidence, Health};
 use super::ledger::Ledger;
 use super::placing::Placer;
 use super::verdict::Judge;
 use crate::server::heartbeat::Heartbeat;
 use crate::server::machine::Capacity;
 
-/// A worker that is silent for this long, on a node that is not, has hung.
-pub(super) const WORKER_SILENCE: Duration = Duration::from_secs(30);
-
 /// After a longer gap between decisions this node has just become leader, or was itself stalled.
-const LONGEST_GAP: Duration = Duration::from_millis(1500);
+const LONGEST_GAP: Duration = Duration::from_secs(1);
 
 /// What the leader knows beyond the replicated state.
 #[derive(Default)]
@@ -25,6 +24,8 @@ pub struct Nimbus {
     nodes: BTreeMap<String, Presence>,
     topologies: BTreeMap<String, Watched>,
     pub(super) placer: Placer,
+    absences: Absences,
+    expiry: Expiry,
     /// The first and the latest of an unbroken run of decisions. Silence from before it is not held against anyone.
     awake: Option<(Instant, Instant)>,
 }
@@ -41,8 +42,7 @@ pub struct Presence {
 struct Watched {
     ledger: Ledger,
     judge: Judge,
-    /// When each worker's present incarnation was first seen listening.
-    listening: BTreeMap<u32, (u64, Instant)>,
+    health: Health,
 }
 
 impl Nimbus {
@@ -68,8 +68,7 @@ impl Nimbus {
         now: Instant,
         at_millis: u64,
     ) -> Vec<Command> {
-        let since = self.awake.filter(|(_, latest)| now - *latest <= LONGEST_GAP).map_or(now, |(first, _)| first);
-        self.awake = Some((since, now));
+        let since = self.stay_awake(now);
         self.nodes.retain(|name, _| state.members.contains_key(name));
         self.topologies.retain(|id, _| state.topologies.contains_key(id));
 
@@ -82,20 +81,24 @@ impl Nimbus {
                 commands.extend(watched.judge.verdict(record, &watched.ledger, now, at_millis));
             }
         }
-        let expired = state.kept.values().filter(|kept| kept.until_millis <= at_millis);
-        commands.extend(expired.map(|kept| Command::Expire { topology: kept.id.clone() }));
+        commands.extend(self.expiry.due(state, now, at_millis));
         let is_judging = now - since >= SILENCE;
-        if is_judging {
-            commands.extend(self.give_up_workers(state, since, now, at_millis));
-        }
+        commands.extend(self.judge_health(state, since, now, at_millis));
         let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity.clone())).collect();
         commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now));
         commands
     }
 
+    /// Notes that this node leads and listens, and returns since when it has done so without a break.
+    pub fn stay_awake(&mut self, now: Instant) -> Instant {
+        let since = self.awake.filter(|(_, latest)| now - *latest <= LONGEST_GAP).map_or(now, |(first, _)| first);
+        self.awake = Some((since, now));
+        since
+    }
+
     /// The nodes that have been heard from lately.
     pub fn live_nodes(&self, now: Instant) -> impl Iterator<Item = (&str, &Presence)> {
-        let live = self.nodes.iter().filter(move |(_, presence)| now - presence.heard < SILENCE);
+        let live = self.nodes.iter().filter(move |(_, presence)| presence.is_fresh(now));
         live.map(|(name, presence)| (name.as_str(), presence))
     }
 
@@ -108,37 +111,32 @@ impl Nimbus {
         self.placer.reason(topology)
     }
 
-    fn give_up_workers(&mut self, state: &ClusterState, since: Instant, now: Instant, at_millis: u64) -> Vec<Command> {
+    fn judge_health(&mut self, state: &ClusterState, since: Instant, now: Instant, at_millis: u64) -> Vec<Command> {
+        let heard = self.nodes.iter().filter(|(_, presence)| presence.is_fresh(now));
+        let live: BTreeSet<&str> = heard.map(|(name, _)| name.as_str()).collect();
+        let is_judging = now - since >= SILENCE;
+        self.absences.observe(&live, is_judging, now);
+        self.placer.wishes.avoided.clear();
         let mut commands = Vec::new();
         for record in state.topologies.values().filter(|record| record.status.wants_workers()) {
-            let watched = self.topologies.entry(record.id.clone()).or_default();
-            for (node, worker) in record.workers().filter_map(|(_, node, worker)| Some((node, worker?))) {
-                let heard = watched.ledger.heard(&worker).unwrap_or(since).max(since);
-                let node_is_silent = self.nodes.get(node).is_none_or(|presence| now - presence.heard >= SILENCE);
-                let cause = if node_is_silent && now - heard >= SILENCE {
-                    "the node stopped answering".to_owned()
-                } else if watched
-                    .listening_since(record, &worker, now)
-                    .is_some_and(|at| now - at.max(heard) >= WORKER_SILENCE)
-                {
-                    format!("it sent no report for {WORKER_SILENCE:?}")
-                } else {
-                    continue;
-                };
-                commands.push(Command::Vacate { worker, cause, at_millis });
+            let Some(Watched { ledger, health, .. }) = self.topologies.get_mut(&record.id) else { continue };
+            let evidence = Evidence { record, ledger, live: &live, since, now };
+            health.observe(&evidence);
+            if is_judging {
+                let lost = health.give_up(&evidence).into_iter();
+                commands.extend(lost.map(|(worker, cause)| Command::Vacate { worker, cause, at_millis }));
+            }
+            let avoided: BTreeMap<_, _> = self.absences.avoided().chain(health.avoided()).collect();
+            if !avoided.is_empty() {
+                self.placer.wishes.avoided.insert(record.id.clone(), avoided);
             }
         }
         commands
     }
 }
 
-impl Watched {
-    fn listening_since(&mut self, record: &TopologyRecord, worker: &WorkerId, now: Instant) -> Option<Instant> {
-        record.process(worker)?.listener.as_ref()?;
-        let seen = self.listening.entry(worker.index).or_insert((worker.incarnation, now));
-        if seen.0 != worker.incarnation {
-            *seen = (worker.incarnation, now);
-        }
-        Some(seen.1)
+impl Presence {
+    fn is_fresh(&self, now: Instant) -> bool {
+        now - self.heard < SILENCE
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use gale_raft::state::{Command, Facts, Piece, Share, Status, TopologyRecord};
 use gale_wire::checkpoint::Part;
-use gale_wire::report::Phase;
+use gale_wire::report::{BROKEN_LINK, Phase};
 
 use super::ledger::Ledger;
 
@@ -81,12 +81,15 @@ impl Judge {
     }
 }
 
-/// Why another rollback is of no use, if so.
+/// Why another rollback is of no use, if so. A network may always heal.
 fn hopeless(record: &TopologyRecord, cause: &str) -> Option<String> {
+    if cause == BROKEN_LINK {
+        return None;
+    }
     if record.rollbacks.iter().filter(|known| *known == cause).count() + 1 >= SAME_CAUSE_LIMIT {
         return Some(format!("{SAME_CAUSE_LIMIT} attempts ended the same way: {cause}"));
     }
-    (record.rollbacks.len() + 1 >= ANY_CAUSE_LIMIT)
+    (record.rollbacks.iter().filter(|known| *known != BROKEN_LINK).count() + 1 >= ANY_CAUSE_LIMIT)
         .then(|| format!("{ANY_CAUSE_LIMIT} attempts ended without a checkpoint, the last one this way: {cause}"))
 }
 

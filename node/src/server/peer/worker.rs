@@ -1,12 +1,13 @@
 //! Serves one worker, of this node or any other: directives go down and reports come up.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use gale_raft::state::Command;
 use gale_wire::checkpoint::{Load, Save};
 use gale_wire::frame;
 use gale_wire::tls::{Identity, Stream, TlsError};
-use gale_wire::worker::{Directive, Hello, Opening};
+use gale_wire::worker::{Directive, Hello, Opening, PLAN_INTERVAL};
 use tokio::io::{ReadHalf, WriteHalf};
 
 use super::listener::next_frame;
@@ -39,30 +40,39 @@ async fn relay(node: &Node, hello: &Hello, mut reader: ReadHalf<Stream>) -> Resu
     }
 }
 
+/// A plan is sent only while the leader hears this node, and again after its heartbeats. Silence tells the worker to
+/// try another node.
 async fn direct(node: &Node, hello: &Hello, mut writer: WriteHalf<Stream>) -> Result<(), PeerError> {
-    let mut states = node.replica.state();
-    let (mut sent, mut courier) = (None, Courier::new(node));
+    let (mut states, mut beats) = (node.replica.state(), node.outbox.beats());
+    let (mut known, mut sent, mut has_beaten) = (None, None::<(Directive, Instant)>, false);
+    let (mut nodes, mut courier) = (Vec::new(), Courier::new(node));
     loop {
         let state = states.borrow_and_update().clone();
         // Before the plan, which may start tasks that need them.
         if let Some(keys) = courier.news(&state, &hello.id)? {
             frame::write(&mut writer, &Directive::Keys(keys)).await?;
         }
-        let Some(directive) = state.directive(&hello.id).or_else(|| sent.clone()) else {
-            if is_stranger(node, hello).await {
-                frame::write(&mut writer, &Directive::Fenced).await?;
-                sent = Some(Directive::Fenced);
-            }
+        known = state.directive(&hello.id).or(known);
+        let Some(directive) = &known else {
+            known = is_stranger(node, hello).await.then_some(Directive::Fenced);
             continue;
         };
-        if sent.as_ref() != Some(&directive) {
-            frame::write(&mut writer, &directive).await?;
-            sent = Some(directive);
+        let is_due =
+            sent.as_ref().is_none_or(|(sent, at)| sent != directive || has_beaten && at.elapsed() >= PLAN_INTERVAL);
+        if is_due && (node.outbox.is_heard() || !matches!(directive, Directive::Run(_) | Directive::StandBy)) {
+            frame::write(&mut writer, directive).await?;
+            sent = Some((directive.clone(), Instant::now()));
+            let addresses = node.addresses();
+            if addresses != nodes {
+                frame::write(&mut writer, &Directive::Nodes(addresses.clone())).await?;
+                nodes = addresses;
+            }
         }
-        tokio::select! {
-            changed = states.changed() => if changed.is_err() { return Ok(()) },
-            () = courier.rotation() => {}
-        }
+        has_beaten = tokio::select! {
+            changed = states.changed() => if changed.is_ok() { false } else { return Ok(()) },
+            () = courier.rotation() => false,
+            Ok(()) = beats.changed() => true,
+        };
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Start {
 impl Start {
     pub fn new(node: &Node, record: &TopologyRecord, worker: WorkerId, pid: u32) -> Self {
         let endpoint = Endpoint::new(&node.keys.held().authority.worker_credentials(&record.id).unwrap()).unwrap();
-        let nodes = Nodes { endpoint: Arc::new(endpoint), addresses: node.addresses() };
+        let nodes = Nodes::new(Arc::new(endpoint), node.addresses());
         Self { worker, pid, nodes, takes_checkpoints: record.topology().rolls_back() }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use gale_wire::frame;
 use gale_wire::worker::{Boot, SECRET_VARIABLE_PREFIX, WorkerId};
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process};
+use rustix::process::{Pid, Signal, getpriority_process, kill_process_group, setpriority_pgrp, test_kill_process};
 use tokio::process::{Child, Command};
 
 use super::reconciler::Event;
@@ -17,6 +17,9 @@ pub use super::records::with_last_words;
 
 /// How often a process that is not this one's child is looked at.
 const POLL: Duration = Duration::from_millis(200);
+
+/// How much lower a worker's priority is than its node's, so that busy workers do not delay heartbeats and votes.
+const NICENESS: i32 = 5;
 
 /// A running worker.
 pub struct Process {
@@ -62,6 +65,13 @@ pub fn signal_group(pid: u32, signal: Signal) {
     }
 }
 
+/// Threads and children that start later inherit it. If this fails, the worker only competes with its node.
+fn lower_priority(pid: u32) {
+    if let (Some(pid), Ok(own)) = (system_pid(pid), getpriority_process(None)) {
+        let _ = setpriority_pgrp(Some(pid), own + NICENESS);
+    }
+}
+
 /// Such as `exited with status 1`.
 pub fn describe(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {
@@ -82,6 +92,7 @@ impl Process {
         let log = records.start_log()?;
         command.stdin(Stdio::piped()).stderr(log.try_clone()?).stdout(log);
         let (mut child, pid) = spawn(&mut command).await?;
+        lower_priority(pid);
         // A worker does nothing until it has its boot message, so none can run without a record.
         if let Err(error) = records.save(&worker, pid) {
             signal_group(pid, Signal::KILL);

@@ -14,7 +14,7 @@ use super::Sources;
 use super::component::{complete_latency, metrics, sum, timings};
 use super::plan::tasks_by_component;
 use super::reserved::Reserved;
-use crate::server::nimbus::{Ledger, Pace, Span, WINDOWS};
+use crate::server::nimbus::{Ledger, Pace, Span, WINDOWS, complaint};
 
 const LAST_ERROR_CHARACTERS: usize = 200;
 const ERRORS_SHOWN: usize = 20;
@@ -223,7 +223,7 @@ impl<'a> Subject<'a> {
                     seat.exits, exit.node, exit.cause
                 ))
             });
-        restarting.or_else(|| self.sources.nimbus.ledger(&record.id)?.obstacle()).unwrap_or_default()
+        restarting.or_else(|| complaint(record, self.ledger?)).unwrap_or_default()
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = (&Component, Range<TaskId>)> {

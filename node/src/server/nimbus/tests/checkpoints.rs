@@ -2,7 +2,7 @@
 
 use gale_raft::state::KEPT_FOR;
 use gale_wire::checkpoint::{Part, Receipt};
-use gale_wire::report::TaskError;
+use gale_wire::report::{BROKEN_LINK, TaskError};
 
 use super::*;
 use crate::server::nimbus::verdict::{ANY_CAUSE_LIMIT, FIRST_PAUSE, SAME_CAUSE_LIMIT};
@@ -62,6 +62,14 @@ fn a_checkpoint_completes_with_its_last_part_even_under_a_new_leader() {
     let checkpoint = story.record().checkpoint.clone().unwrap();
     assert_eq!((checkpoint.facts.number, checkpoint.bytes(), checkpoint.facts.pause_micros), (1, 30, 2));
     assert_eq!(checkpoint.facts.stateful.len(), 3);
+}
+
+#[test]
+fn links_that_keep_breaking_never_fail_a_topology() {
+    let mut story = Story::stateful();
+    (0..ANY_CAUSE_LIMIT * 4).for_each(|_| _ = story.stumble(BROKEN_LINK));
+    story.stumble("another cause");
+    assert_eq!(story.failure(), None);
 }
 
 #[test]
@@ -153,7 +161,9 @@ fn a_drained_topology_leaves_committed_state_which_expires() {
     story.pass(STEP);
     assert!(!story.state.kept["words"].checkpoint.commits);
 
-    let mut at = |millis| story.nimbus.decide(&story.state, NODES.len(), story.now, millis);
-    let expiry = KEPT_FOR.as_millis() as u64;
-    assert_eq!([at(expiry - 1), at(expiry)], [vec![], vec![Command::Expire { topology: story.id.clone() }]]);
+    let (start, expiry) = (story.now, KEPT_FOR.as_millis() as u64);
+    let mut at = |passed, millis| story.nimbus.decide(&story.state, NODES.len(), start + passed, millis);
+    assert_eq!(at(KEPT_FOR / 2, expiry), [], "a clock that has jumped is not believed");
+    let expire = Command::Expire { topology: story.id.clone() };
+    assert_eq!([at(KEPT_FOR, expiry - 1), at(KEPT_FOR, expiry)], [vec![], vec![expire]]);
 }

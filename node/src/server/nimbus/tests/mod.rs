@@ -1,6 +1,7 @@
 //! Stories of a leader, with heartbeats and the clock in the test's hands.
 
 mod checkpoints;
+mod health;
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use gale_raft::state::{Status, Submission, TopologyRecord};
 use gale_wire::report::{Counts, Phase, TaskReport, WorkerReport};
 use gale_wire::worker::WorkerId;
 
-use super::reconciler::WORKER_SILENCE;
+use super::health::WORKER_SILENCE;
 use super::*;
 use crate::server::fixtures;
 use crate::server::heartbeat::Relayed;
