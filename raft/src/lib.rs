@@ -22,7 +22,7 @@ mod types;
 pub use backup::Backup;
 pub use cluster::management::{Change, ChangeError, Objection};
 pub use error::{FatalError, MAX_COMMAND_BYTES, RequestError};
-pub use replica::{Entry, Options, Replica};
+pub use replica::{BeforeVote, Entry, Options, Replica};
 pub use status::{Peer, Status};
 #[cfg(feature = "simulation")]
 pub use store::simulated;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use gale_wire::frame::FrameError;
 use gale_wire::tls::{Endpoint, Stream};
 use openraft::async_runtime::WatchReceiver;
@@ -34,7 +35,12 @@ pub struct Options {
     pub voter: bool,
     /// With a node's credentials.
     pub endpoint: Endpoint,
+    /// For nodes that keep more than Raft does.
+    pub before_vote: Option<BeforeVote>,
 }
+
+/// What the leader has done for the newcomer at an address, once that holds the log and before it may vote.
+pub type BeforeVote = Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
 /// How a node finds its cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +77,7 @@ pub(crate) struct Core {
     /// When a leader was last known, or else when the replica started.
     pub(crate) last_led: Mutex<Instant>,
     pub(crate) admitting: tokio::sync::Mutex<()>,
+    pub(crate) before_vote: Option<BeforeVote>,
     /// The last node that took this one for a member of a cluster that it is not in.
     pub(crate) foreign_caller: Mutex<Option<String>>,
     pub(crate) absent_majority: Mutex<Option<Vec<String>>>,
@@ -85,7 +92,7 @@ impl Replica {
     /// Opens the data folder and starts Raft. Founding or joining goes on in the background, and needs the node's
     /// peer listener to be calling [`Self::serve`].
     pub async fn start(options: Options) -> Result<Self, FatalError> {
-        let Options { data_dir, address, entry, voter, endpoint } = options;
+        let Options { data_dir, address, entry, voter, endpoint, before_vote } = options;
         let founders = match (&entry, voter) {
             (Entry::Found(list), false) if list.iter().all(|it| *it == address) => return Err(FatalError::NoVoter),
             (Entry::Found(list), true) if list.is_empty() => vec![address.clone()],
@@ -108,6 +115,7 @@ impl Replica {
             spare_links: Mutex::default(),
             last_led: Mutex::new(Instant::now()),
             admitting: tokio::sync::Mutex::default(),
+            before_vote,
             foreign_caller: Mutex::default(),
             absent_majority: Mutex::default(),
             stopping: CancellationToken::new(),

@@ -55,8 +55,14 @@ impl Node {
         let authority = Authority::new(&Secret::new(&self.secret.to_string().repeat(32)).unwrap()).unwrap();
         let endpoint = Endpoint::new(&authority.node_credentials().unwrap()).unwrap();
         let (data_dir, address) = (self.folder.path().join("raft"), self.address());
-        let options =
-            Options { data_dir, address, entry: entry.clone(), voter: self.voter, endpoint: endpoint.clone() };
+        let options = Options {
+            data_dir,
+            address,
+            entry: entry.clone(),
+            voter: self.voter,
+            endpoint: endpoint.clone(),
+            before_vote: None,
+        };
         self.running.send_replace(Some((Replica::start(options).await?, endpoint)));
         Ok(())
     }

@@ -44,11 +44,11 @@ enum TokenCommand {
 pub enum SecretCommand {
     /// Set or renew a secret, whose value is read from standard input
     Set {
-        #[command(flatten)]
-        secret: Named,
         /// Read the value from this file
         #[arg(long, value_name = "FILE")]
         from_file: Option<PathBuf>,
+        #[command(flatten)]
+        secret: Named,
     },
     /// List the secrets' names. No command shows their values
     List {

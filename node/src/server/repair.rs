@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::folders::{self, Folders, unless_missing};
 use super::peer::{self, PeerError, Reply, Request};
-use super::{Node, NodeError, NodeOptions, NodeRole, RETRY};
+use super::{Node, NodeError, NodeOptions, NodeRole, RETRY, blobs};
 
 /// How long a damaged node waits for its cluster to have a leader.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -32,6 +32,7 @@ pub async fn start_replica(
             address,
             entry,
             voter: options.role == NodeRole::Voter,
+            before_vote: Some(blobs::stock_newcomers(endpoint.clone())),
             endpoint,
         })
     };

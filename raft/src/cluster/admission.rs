@@ -38,6 +38,10 @@ impl Core {
             }
             self.check_address(peer).await?;
             self.add_as_learner(peer).await?;
+            let gains_vote = peer.voter && !self.committed_membership().voter_ids().any(|id| id == peer.id);
+            if let Some(prepare) = self.before_vote.as_ref().filter(|_| gains_vote) {
+                prepare(peer.address.clone()).await.map_err(Rejection::Failed)?;
+            }
             self.seat(peer).await
         };
         timeout(ADMIT_LIMIT, attempt).await.map_err(|_| Rejection::failed("it is still catching up"))?

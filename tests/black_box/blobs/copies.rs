@@ -1,8 +1,9 @@
 //! What was acknowledged outlives any disk that the cluster can lose.
 
 use std::fs;
+use std::path::Path;
 
-use gale_tests::{Cluster, count_words, prose, wait_for};
+use gale_tests::{Cluster, count_words, items, prose, wait_for};
 
 use super::{blobs, files, wait_until_clear, write_job};
 use crate::cluster;
@@ -24,6 +25,10 @@ fn wait_until_alike(cluster: &Cluster, nodes: &[String]) {
         first.iter().all(|blob| !blob.is_empty()) && nodes.iter().all(|node| blobs(cluster, node) == first)
     };
     wait_for("the nodes have the same blobs", look, |alike| *alike);
+}
+
+fn is_archive(path: &impl AsRef<Path>) -> bool {
+    fs::read(path).is_ok_and(|bytes| bytes.starts_with(b"\x1f\x8b"))
 }
 
 fn lose_disk(cluster: &mut Cluster, node: &str) {
@@ -54,6 +59,32 @@ fn each_disk_in_turn_is_lost_right_after_a_submit_or_a_checkpoint() {
 }
 
 #[test]
+fn a_node_has_every_blob_before_it_votes_and_before_another_leaves() {
+    let mut cluster = cluster(1);
+    write_job(&cluster, &prose(LINES));
+    cluster.gale("submit job.json").succeeds();
+    wait_for_counts(&cluster);
+    let archive = |cluster: &Cluster, node: &str| files(cluster, node, "blobs").into_iter().find(is_archive);
+
+    for voters in 2..=5 {
+        let newcomer = cluster.join("n1", "");
+        let look = || cluster.api().get("/api/v1/cluster/status").json();
+        wait_for("it votes", look, |now| {
+            items(&now["nodes"]).iter().filter(|it| it["voter"] == true).count() == voters
+        });
+        assert!(archive(&cluster, &newcomer).is_some(), "{newcomer} votes without a copy");
+    }
+    ["n1", "n2"].iter().for_each(|node| lose_disk(&mut cluster, node));
+    wait_for_counts(&cluster);
+
+    for node in ["n4", "n5"] {
+        fs::remove_file(archive(&cluster, node).unwrap()).unwrap();
+    }
+    cluster.gale("cluster drain n3").succeeds();
+    assert!(archive(&cluster, "n4").is_some() && archive(&cluster, "n5").is_some());
+}
+
+#[test]
 fn damaged_blobs_and_unpacked_files_are_mended_or_named_and_a_kill_clears_every_node() {
     let mut cluster = cluster(3);
     write_job(&cluster, &prose(LINES));
@@ -64,7 +95,6 @@ fn damaged_blobs_and_unpacked_files_are_mended_or_named_and_a_kill_clears_every_
         cluster.wait_until("job", "has a checkpoint", |now| !now.0["checkpoint"].is_null()).worker_of("count");
     let node = worker.node.clone();
     wait_until_alike(&cluster, &cluster.names());
-    let is_archive = |path: &std::path::PathBuf| fs::read(path).is_ok_and(|bytes| bytes.starts_with(b"\x1f\x8b"));
     let archives: Vec<_> =
         cluster.names().iter().flat_map(|node| files(&cluster, node, "blobs")).filter(is_archive).collect();
     let own = archives.iter().find(|path| path.starts_with(cluster.home(&node))).unwrap();

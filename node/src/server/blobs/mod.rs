@@ -29,7 +29,7 @@ pub use self::lease::{Claim, Round};
 pub use self::space::{is_full, writing};
 pub use self::store::{BlobStore, Pin, is_next};
 pub use self::unpacked::provide;
-pub use self::upkeep::{stock, stock_on, upkeep};
+pub use self::upkeep::{stock, stock_newcomers, stock_on, upkeep};
 use super::Node;
 use super::peer::{self, Purpose, Request};
 

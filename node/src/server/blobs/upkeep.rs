@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
+use gale_raft::BeforeVote;
 use gale_raft::state::Piece;
+use gale_wire::tls::Endpoint;
 use tokio::time::{sleep, timeout};
 
 use super::{AT_ONCE, FetchError, fetch_piece, time_for};
-use crate::server::peer::{self, Request};
+use crate::server::peer::{self, Reply, Request};
 use crate::server::{Node, blocking};
 
 /// Every checkpoint changes the state, so sweeps are spaced.
@@ -99,4 +101,19 @@ pub async fn stock_on(node: &Arc<Node>, addresses: &[String]) -> io::Result<()> 
         reply.map_err(|error| io::Error::other(format!("the node at {address} cannot copy the blobs: {error}")))?;
     }
     Ok(())
+}
+
+/// Has a node [`stock`] itself before it votes. Otherwise a cluster that has just grown could lose every copy of a
+/// blob and still have its majority. The newcomer goes on if Raft tires of waiting, and is then asked again.
+pub fn stock_newcomers(endpoint: Endpoint) -> BeforeVote {
+    Arc::new(move |address| {
+        let client = peer::Client::new(endpoint.clone());
+        let stocked = async move {
+            match client.call(&address, &Request::Stock).await {
+                Ok(Reply::Failed(cause)) => Err(cause),
+                reply => reply.map(drop).map_err(|error| error.to_string()),
+            }
+        };
+        stocked.map(|result| result.map_err(|cause| format!("it cannot copy the blobs: {cause}"))).boxed()
+    })
 }

@@ -56,7 +56,14 @@ async fn open(machine: usize) -> turmoil::Result<Arc<Node>> {
     };
     let keys = Keys::new(Secret::new(&"s".repeat(32))?)?;
     let endpoint = keys.endpoint();
-    let options = gale_raft::Options { data_dir, address: peer.clone(), entry, voter, endpoint: endpoint.clone() };
+    let options = gale_raft::Options {
+        data_dir,
+        address: peer.clone(),
+        entry,
+        voter,
+        endpoint: endpoint.clone(),
+        before_vote: None,
+    };
     let replica = Replica::start(options).await?;
     let capacity = Capacity { slots: scenario.slots, cpu: 6400.0, memory: 65_536.0, ..Default::default() };
     Ok(Arc::new(Node {
