@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use gale_tests::{Cluster, count_words, items, prose, wait_for};
+use gale_tests::{Cluster, Topology, count_words, items, prose, wait_for};
+use serde_json::json;
 
 use super::{blobs, files, wait_until_clear, write_job};
 use crate::cluster;
@@ -88,51 +89,51 @@ fn a_node_has_every_blob_before_it_votes_and_before_another_leaves() {
 fn damaged_blobs_and_unpacked_files_are_mended_or_named_and_a_kill_clears_every_node() {
     let mut cluster = cluster(3);
     write_job(&cluster, &prose(LINES));
-    cluster.write("resources/extra", "as it was sent");
+    (1..=3).for_each(|number| drop(cluster.write(&format!("resources/extra-{number}"), "as it was sent")));
     cluster.gale("submit job.json").succeeds();
     wait_for_counts(&cluster);
-    let mut worker =
-        cluster.wait_until("job", "has a checkpoint", |now| !now.0["checkpoint"].is_null()).worker_of("count");
+    let worker = cluster.wait_until("job", "has a checkpoint", |now| !now.0["checkpoint"].is_null()).worker_of("count");
     let node = worker.node.clone();
     wait_until_alike(&cluster, &cluster.names());
     let archives: Vec<_> =
         cluster.names().iter().flat_map(|node| files(&cluster, node, "blobs")).filter(is_archive).collect();
     let own = archives.iter().find(|path| path.starts_with(cluster.home(&node))).unwrap();
-    let extra = files(&cluster, &node, "topologies").into_iter().find(|path| path.ends_with("extra")).unwrap();
-    let sound = [own, &extra].map(|path| fs::read(path).unwrap());
+    let unpacked =
+        files(&cluster, &node, "topologies").into_iter().filter(|path| path.to_string_lossy().contains("/extra-"));
+    let (unpacked, sound) = (unpacked.collect::<Vec<_>>(), fs::read(own).unwrap());
+    assert_eq!(unpacked.len(), 3);
 
     let truncate: fn(&mut Vec<u8>) = |bytes| bytes.truncate(5);
-    for harm in [truncate, |bytes| bytes.fill(0), |bytes| bytes[12] ^= 1] {
-        for (path, mut bytes) in [own, &extra].into_iter().zip(sound.clone()) {
+    for (harm, extra) in [truncate, |bytes| bytes.fill(0), |bytes| bytes[12] ^= 1].into_iter().zip(&unpacked) {
+        for path in [own, extra] {
+            let mut bytes = fs::read(path).unwrap();
             harm(&mut bytes);
             fs::write(path, bytes).unwrap();
         }
-        wait_for("the blob is mended unasked", || fs::read(own).unwrap() == sound[0], |mended| *mended);
-        cluster.kill_worker(&worker);
-        let restarted =
-            cluster.wait_until("job", "restarts", |now| now.has_all_workers() && now.workers() != [worker.clone()]);
-        worker = restarted.worker_of("count");
-        assert_eq!(fs::read(&extra).unwrap(), sound[1]);
+        wait_for("the blob is mended unasked", || fs::read(own).unwrap() == sound, |mended| *mended);
     }
+    cluster.kill_worker(&worker);
+    let look = || unpacked.iter().flat_map(fs::read).collect::<Vec<_>>();
+    wait_for("the next worker's files are mended", look, |contents| *contents == [b"as it was sent"; 3]);
     wait_for_counts(&cluster);
 
     // All are off while it happens, or one would mend another.
     cluster.names().iter().for_each(|node| cluster.kill_machine(node));
-    archives.iter().chain([&extra]).for_each(|path| fs::write(path, "rot").unwrap());
+    archives.iter().chain(&unpacked).for_each(|path| fs::write(path, "rot").unwrap());
     cluster.names().iter().for_each(|node| cluster.restart(node));
     let name = own.file_name().unwrap().to_str().unwrap();
     cluster.wait_until("job", "names the file and the remedy", |now| {
         [name, "put a good one there"].iter().all(|text| now.0.to_string().contains(text))
     });
-    fs::write(&archives[0], &sound[0]).unwrap();
+    fs::write(&archives[0], &sound).unwrap();
     wait_for_counts(&cluster);
 
     let away = cluster.wait_until("job", "runs", |now| now.has_all_workers()).worker_of("count").node;
     cluster.kill_machine(&away);
     cluster.leader();
     cluster.gale("kill job -w 0").succeeds();
-    // The state that a kill keeps goes when the name starts afresh.
-    let fresh = gale_tests::Topology::endless("job").to_string();
+    // The state that a kill keeps goes when the name starts afresh, here with nothing to keep.
+    let fresh = Topology::new("job").spout("calls", "drpc", json!({ "function": "stay" })).to_string();
     cluster.api().post("/api/v1/topology?fresh=true&inactive=true", fresh).has_status(201);
     cluster.gale("kill job -w 0").succeeds();
     assert!(!files(&cluster, &away, "blobs").is_empty() && !files(&cluster, &away, "topologies").is_empty());

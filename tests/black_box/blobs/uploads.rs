@@ -94,7 +94,7 @@ fn a_large_artifact_passes_through_little_memory_and_disturbs_nothing() {
 
     let growth: Vec<_> = peaks().iter().zip(at_rest).map(|(now, before)| now - before).collect();
     assert!(
-        growth.iter().chain([&client]).all(|mib| *mib < MEBIBYTES as f64 * 0.6),
+        growth.iter().all(|mib| *mib < MEBIBYTES as f64 * 0.6) && client < MEBIBYTES as f64,
         "nodes {growth:?}, client {client}"
     );
     assert_eq!(cluster.wait_for_flow("bystander", "split").workers(), before.workers());

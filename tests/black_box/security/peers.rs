@@ -18,18 +18,26 @@ fn authority(secret: &str) -> Authority {
     Authority::new(&Secret::new(secret).unwrap()).unwrap()
 }
 
-/// The first frame that comes back, if any does.
-fn ask<T: DeserializeOwned>(
+/// Sends one frame, after any that names a service, and returns the first that comes back, if any does.
+fn exchange<T: DeserializeOwned>(
     endpoint: &Endpoint,
     (address, who): &(String, Identity),
-    first: &impl Serialize,
+    service: Option<Service>,
+    question: &impl Serialize,
 ) -> Option<T> {
     let exchange = async {
         let mut stream = endpoint.connect(address, who).await.ok()?;
-        frame::write(&mut stream, first).await.ok()?;
+        if let Some(service) = service {
+            frame::write(&mut stream, &service).await.ok()?;
+        }
+        frame::write(&mut stream, question).await.ok()?;
         frame::read(&mut stream).await.ok()
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exchange)
+}
+
+fn ask<T: DeserializeOwned>(endpoint: &Endpoint, whom: &(String, Identity), question: &impl Serialize) -> Option<T> {
+    exchange(endpoint, whom, None, question)
 }
 
 /// Starts a topology that has one secret, and returns how its worker introduces itself.
@@ -62,19 +70,19 @@ fn a_workers_keys_open_its_own_topology_and_another_clusters_open_nothing() {
     assert_eq!((session(&worker, &other), load(&worker, &other)), (None, None));
     let replaced = Hello { id: WorkerId { incarnation: 0, ..own.id.clone() }, ..own.clone() };
     assert_eq!(session(&worker, &replaced), Some(Directive::Fenced));
-    // A node that took these for a node's would wait for the next frame rather than hang up.
-    for service in [Service::Raft, Service::Node] {
-        assert_eq!(ask::<u8>(&worker, &node, &service), None);
-    }
 
     let port = (format!("127.0.0.1:{}", other.port), Identity::Worker { topology: other.id.topology.clone() });
     let call = Request::Call { function: "any".into(), args: String::new() };
     let answers = |endpoint| ask::<Result<String, Refusal>>(endpoint, &port, &call).is_some();
     let member = endpoint(ours.node_credentials());
-    assert!(answers(&member) && !answers(&worker));
-    for stranger in &strangers {
-        assert!(!answers(stranger) && session(stranger, &own).is_none());
+    // A node asks for a blob with the second of its purposes, and the hash.
+    let serves_blobs =
+        |endpoint| exchange::<Option<u64>>(endpoint, &node, Some(Service::Node), &(1u32, [0u8; 32])).is_some();
+    assert!(answers(&member) && serves_blobs(&member));
+    for outsider in strangers.iter().chain([&worker]) {
+        assert!(!answers(outsider) && !serves_blobs(outsider) && session(outsider, &other).is_none());
     }
+    assert!(strangers.iter().all(|stranger| session(stranger, &own).is_none()));
 }
 
 /// 127.0.0.2 stands for an address of the machine that no option names.

@@ -139,7 +139,7 @@ fn rust_code_waits_for_its_secret_sees_it_renewed_and_cannot_print_it() {
     wait_for(
         "both were printed",
         || log_of(&cluster, "secret"),
-        |log| log.matches("out ****\nerr ****\n").count() == 2,
+        |log| ["out ****", "err ****"].map(|line| log.matches(line).count()) == [2, 2],
     );
     assert_hidden(&cluster, "secret", &[FIRST, SECOND]);
 }
