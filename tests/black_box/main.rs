@@ -8,7 +8,7 @@ mod command_line;
 mod crashes;
 mod dev;
 mod files;
-mod membership;
+mod members;
 mod multilang;
 mod pages;
 mod placement;

@@ -19,6 +19,7 @@ mod requests;
 pub mod savepoint;
 #[cfg(test)]
 mod simulation;
+mod sites;
 mod stopping;
 mod submit;
 mod supervisor;
@@ -103,6 +104,7 @@ pub async fn run(options: NodeOptions) -> Result<(), NodeError> {
     services.spawn(http::serve(node.clone(), tls, http_listener));
     services.spawn(keys::upkeep(node.clone(), options.secret_file.clone()));
     services.spawn(nimbus::run(node.clone()));
+    services.spawn(sites::extend(node.clone()));
     let result = tokio::select! {
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),

@@ -1,6 +1,7 @@
 //! The nodes: who they are, what operators have decided about them, and which commands all of them can read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +41,7 @@ pub struct Marks {
     pub log_format: u16,
 }
 
-/// A change to what is known about nodes. Each names its node by id.
+/// A change to what is known about nodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RosterCommand {
     /// A node that has registered says how it was started.
@@ -79,6 +80,17 @@ pub enum RosterCommand {
         id: u64,
         /// Milliseconds since 1970.
         at_millis: u64,
+    },
+    /// More nodes have been seen to share a component's paths.
+    Extend {
+        /// The topology's id.
+        topology: String,
+        /// The request that made the version which was looked at.
+        request: String,
+        /// The component's id.
+        component: String,
+        /// The nodes' names.
+        nodes: BTreeSet<String>,
     },
     /// Moves on to this log format, if every node offers it.
     RaiseFormat(u16),
@@ -174,6 +186,12 @@ impl ClusterState {
                 self.members.retain(|_, member| member.id != id);
                 self.roster.marks.retain(|name, _| self.members.contains_key(name));
                 self.roster.removed.insert(id);
+            }
+            RosterCommand::Extend { topology, request, component, nodes } => {
+                let record = self.running(&topology)?;
+                let submission = Some(&mut record.submission).filter(|submission| submission.request == request);
+                let site = submission.and_then(|submission| Arc::make_mut(submission).sites.get_mut(&component));
+                site.ok_or(Refusal::Stale)?.nodes.extend(nodes);
             }
             RosterCommand::RaiseFormat(format) => {
                 let common = self.common_format(self.members.values().map(|member| member.id));

@@ -2,6 +2,7 @@
 
 mod changes;
 mod checkpoints;
+mod members;
 
 use std::time::Duration;
 

@@ -1,11 +1,12 @@
-//! Nodes start, join and stop.
+//! Nodes start, join and rejoin.
 
-use gale_tests::{Port, Topology, items, wait_for};
+use gale_tests::{Http, Port, Topology, items, wait_for};
 
+use super::{members, row, wait_for_members, wipe};
 use crate::cluster;
 
 #[test]
-fn a_cluster_of_one_grows_to_three_and_outlives_its_founder() {
+fn a_cluster_of_one_grows_to_three_and_takes_its_wiped_founder_back() {
     let mut cluster = cluster(1);
     cluster.submit(Topology::endless("job"));
     let workers = cluster.wait_for_flow("job", "split").workers();
@@ -16,9 +17,32 @@ fn a_cluster_of_one_grows_to_three_and_outlives_its_founder() {
     wait_for("all three vote", look, |summary| items(&summary["nimbuses"]).len() == 3);
     assert_eq!(cluster.wait_for_flow("job", "split").workers(), workers);
 
-    cluster.kill_machine("n1");
+    let old_id = row(&members(&cluster), "n1")["id"].clone();
+    wipe(&mut cluster, "n1");
     cluster.wait_until("job", "has moved", |now| now.has_all_workers() && now.worker_of("split").node != "n1");
     cluster.wait_for_flow("job", "split");
+
+    // Its command line names no other node.
+    cluster.restart("n1");
+    assert_ne!(row(&wait_for_members(&cluster, &["n1", "n2", "n3"], &[]), "n1")["id"], old_id);
+    cluster.wait_for_flow("job", "split");
+}
+
+#[test]
+fn a_node_of_another_cluster_is_refused() {
+    let cluster = cluster(1);
+    let (http, peer) = (Port::reserve(), Port::reserve());
+    let stranger = |flags: &str| cluster.gale(&format!("node --http {http} --peer {peer} --data-dir other {flags}"));
+    let alone = stranger("").spawn();
+    let health = || Http::new(format!("http://{http}")).get("/healthz").json();
+    wait_for("it is a cluster of its own", health, |health| health["ready"] == true);
+    alone.interrupt();
+    alone.succeeds();
+
+    let message = stranger(&format!("--join {}", cluster.node("n1").peer)).fails();
+
+    assert!(message.contains("another cluster") && message.contains("empty --data-dir"), "{message}");
+    wait_for_members(&cluster, &["n1"], &[]);
 }
 
 #[test]
