@@ -197,6 +197,26 @@ async fn check_name(peers: &peer::Client, member: &str, name: &str, address: &st
 
 /// Registers the node, which also brings its replica up to date, and then does what needs that.
 async fn take_part(node: &Arc<Node>, role: NodeRole, max_log_format: Option<u16>) -> Result<Infallible, NodeError> {
+    // A restarted node's workers come back to it at once, and their reports cannot wait for it to register again.
+    let beat = async {
+        let is_known = |state: &Arc<ClusterState>| {
+            let marks = state.marks(&node.member.name);
+            state.member(node.member.id) == Some(&node.member) && marks.log_format > 0 && !marks.stopped
+        };
+        let _ = node.replica.state().wait_for(is_known).await;
+        heartbeat::run(node).await
+    };
+    let settle = async {
+        register(node, role, max_log_format).await?;
+        Result::<Infallible, NodeError>::Ok(blobs::upkeep(node).await)
+    };
+    tokio::select! {
+        never = beat => Ok(never),
+        refused = settle => refused,
+    }
+}
+
+async fn register(node: &Node, role: NodeRole, max_log_format: Option<u16>) -> Result<(), NodeError> {
     let log_format = max_log_format.unwrap_or(LOG_FORMAT).min(LOG_FORMAT);
     let started = RosterCommand::Started { id: node.member.id, voter: role == NodeRole::Voter, log_format };
     for command in [Command::Register(node.member.clone()), started.into()] {
@@ -209,10 +229,7 @@ async fn take_part(node: &Arc<Node>, role: NodeRole, max_log_format: Option<u16>
             }
         }
     }
-    tokio::select! {
-        never = heartbeat::run(node) => Ok(never),
-        never = blobs::upkeep(node) => Ok(never),
-    }
+    Ok(())
 }
 
 /// The next connection. Running out of file descriptors passes, and must not end a listener.

@@ -11,7 +11,7 @@ use super::{Node, heartbeat, wall_millis};
 /// The most that each step may take. The others may all be stopping too, and they recover without any of it.
 const TELL_LIMIT: Duration = Duration::from_secs(3);
 const MOVE_LIMIT: Duration = Duration::from_millis(500);
-const RESIGN_LIMIT: Duration = Duration::from_secs(2);
+const RESIGN_LIMIT: Duration = Duration::from_secs(3);
 
 /// When all nodes stop together, each needs the others for a moment to say so.
 const LINGER: Duration = Duration::from_millis(150);

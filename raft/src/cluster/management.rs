@@ -164,8 +164,8 @@ impl Core {
             return Ok(None);
         }
         let needed = members.iter().filter(|peer| if peer.id == id { voter } else { peer.voter });
-        let answers: FuturesUnordered<_> = needed.map(|peer| self.id_if_up(peer)).collect();
-        let up = answers.collect::<Vec<_>>().await.into_iter().flatten().collect();
+        let answers: FuturesUnordered<_> = needed.map(|peer| self.if_up(peer)).collect();
+        let up = answers.collect::<Vec<_>>().await.into_iter().flatten().map(|peer| peer.id).collect();
         Ok(Some((member.clone(), voters_after(&members, &up, id, voter)?)))
     }
 
@@ -184,22 +184,20 @@ impl Core {
     pub(crate) async fn hand_over(&self, chosen: Option<u64>) -> Result<(), Rejection> {
         let candidates = self.fit_to_lead();
         let candidates = candidates.iter().filter(|peer| chosen.is_none_or(|id| id == peer.id));
-        let mut answers: FuturesUnordered<_> = candidates.map(|peer| self.id_if_up(peer)).collect();
+        let mut answers: FuturesUnordered<_> = candidates.map(|peer| self.if_up(peer)).collect();
         let successor = loop {
             match answers.next().await {
-                Some(Some(id)) => break id,
+                Some(Some(peer)) => break peer,
                 Some(None) => {}
                 None if chosen.is_some() => return Err(Objection::CannotLead.into()),
                 None => return Err(Objection::NoSuccessor.into()),
             }
         };
-        self.raft.trigger().transfer_leader(successor).await.map_err(Rejection::failed)?;
+        tracing::info!("handing the lead to the node at {}", successor.address);
+        self.raft.trigger().transfer_leader(successor.id).await.map_err(Rejection::failed)?;
         let wait = self.raft.wait(Some(2 * LEASE));
         let moved = wait.metrics(|it| it.current_leader.is_some_and(|id| id != self.own.id), "another node leads");
-        let metrics = moved.await.map_err(Rejection::failed)?;
-        let leader = peers(&metrics.membership_config).into_iter().find(|peer| Some(peer.id) == metrics.current_leader);
-        leader.inspect(|leader| tracing::info!("handed the lead to {}", leader.address));
-        Ok(())
+        moved.await.map(drop).map_err(Rejection::failed)
     }
 
     fn fit_to_lead(&self) -> Vec<Peer> {
@@ -214,9 +212,9 @@ impl Core {
         peers(&metrics.committed_membership_config).into_iter().filter(is_fit).collect()
     }
 
-    async fn id_if_up(&self, peer: &Peer) -> Option<u64> {
+    async fn if_up<'a>(&self, peer: &'a Peer) -> Option<&'a Peer> {
         let standing = self.ask(&mut self.dialer.link(&peer.address), Step::Ask).await.ok()?;
-        Some(standing.identity.id).filter(|id| *id == peer.id)
+        (standing.identity.id == peer.id).then_some(peer)
     }
 }
 

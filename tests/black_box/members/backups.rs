@@ -71,8 +71,8 @@ fn a_survivors_backup_is_the_way_back_from_a_lost_majority() {
         [&taken["stale"], &taken["topologies"], &taken["leftOut"]],
         [&json!(true), &json!(["copy"]), &json!([])]
     );
-    cluster.freeze_machine("n3");
     cluster.kill_node("n3");
+    cluster.freeze_machine("n3");
     cluster.restart("n1");
     cluster.restart("n2");
     wait_for_members(&cluster, &["n1", "n2"], &[]);

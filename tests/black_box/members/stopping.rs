@@ -26,10 +26,9 @@ fn a_stopped_node_hands_over_the_lead_and_its_workers_and_leaves_no_process() {
     let process = cluster.ending(&leader);
     wait_for("it exits", || process.is_running(), |runs| !runs);
 
-    // It saw its successor itself, and nobody had to notice its silence.
-    let log = process.stderr();
-    let successor = format!("handed the lead to {}", cluster.node(&cluster.leader()).peer);
-    assert!(log.contains(&successor), "{log}");
+    // Nobody had to notice its silence.
+    assert!(process.stderr().contains("handing the lead to"), "{}", process.stderr());
+    assert_ne!(cluster.leader(), leader);
     process.succeeds();
     assert_eq!(cluster.processes_on(&leader), [0; 0]);
     assert_eq!(row(&members(&cluster), &leader)["state"], "stopped");

@@ -2,15 +2,20 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use gale_raft::state::{Outcome, Site, TopologyRecord};
+use gale_raft::state::{Command, Outcome, Site, TopologyRecord};
 use gale_wire::api::RestoreReply;
 use gale_wire::secret::random;
+use tokio::time::timeout;
 
 use super::{BackupError, verify};
 use crate::server::blobs::{Claim, Received};
 use crate::server::savepoint::{self, Flaw};
 use crate::server::{Node, blocking, submit, wall_millis};
+
+/// A cluster that has only just been founded has yet to move to its nodes' log format.
+const FORMAT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Returns once all of it is on a majority of the voters.
 pub async fn restore(node: &Arc<Node>, file: Received) -> Result<RestoreReply, BackupError> {
@@ -25,7 +30,10 @@ pub async fn restore(node: &Arc<Node>, file: Received) -> Result<RestoreReply, B
     for record in backup.state.topologies.values_mut() {
         find_sites(node, Arc::make_mut(record), &request).await;
     }
-    for command in backup.state.into_restore(&request, wall_millis()) {
+    let commands = backup.state.into_restore(&request, wall_millis());
+    let format = commands.iter().map(Command::log_format).max();
+    let _ = timeout(FORMAT_PATIENCE, node.replica.state().wait_for(|state| Some(state.log_format()) >= format)).await;
+    for command in commands {
         if let Outcome::Refused(refusal) = node.replica.write(command).await? {
             return Err(refusal.into());
         }
