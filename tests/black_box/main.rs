@@ -9,7 +9,7 @@ mod crashes;
 mod dev;
 mod faults;
 mod files;
-mod membership;
+mod members;
 mod multilang;
 mod pages;
 mod placement;
