@@ -1,6 +1,7 @@
 //! Word count in Gale, in timely dataflow and in a plain loop: the same input, interleaved, every result checked.
 
 mod artifact;
+mod changes;
 mod cluster;
 mod drpc;
 mod peers;
@@ -53,6 +54,8 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Child {
+    /// Measures the pause in output for a rebalance and an update, and the time from a submit to the first tuple.
+    Changes(changes::Options),
     /// Measures the submit of a large artifact instead.
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
+        Some(Child::Changes(options)) => changes::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),

@@ -4,6 +4,7 @@
 
 mod api;
 mod blobs;
+mod changes;
 mod command_line;
 mod crashes;
 mod dev;

@@ -102,6 +102,10 @@ impl Bolt for ShellBolt {
         self.running.as_ref().is_some_and(Running::is_ready)
     }
 
+    fn occupancy(&self) -> f64 {
+        self.running.as_ref().is_some_and(|running| running.work.window.waiting() > 0).into()
+    }
+
     fn is_busy(&self) -> bool {
         self.running.as_ref().is_some_and(Running::is_busy)
     }

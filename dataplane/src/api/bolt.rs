@@ -99,6 +99,12 @@ pub trait Bolt: Send + 'static {
         false
     }
 
+    /// For a bolt that works elsewhere: the share of its capacity, up to 1, that is in use now. It counts as time
+    /// spent executing, which autoscaling goes by.
+    fn occupancy(&self) -> f64 {
+        0.0
+    }
+
     /// Compiles the tuple loop for each bolt type, so that there is one dynamic call for a whole batch.
     #[doc(hidden)]
     fn execute_batch(&mut self, feed: &mut Feed<'_>, out: &mut Output) -> Result {

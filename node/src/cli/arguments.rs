@@ -99,6 +99,8 @@ pub enum Command {
     Activate(Target),
     /// Pause a topology's spouts
     Deactivate(Target),
+    #[command(flatten)]
+    Change(super::change::ChangeCommand),
     /// Drain a topology and remove it
     Kill {
         /// The longest time to let it drain [default: its message time-out]
@@ -283,7 +285,9 @@ pub fn storm_equivalent(error: &clap::Error) -> Option<String> {
         "supervisor" => "`gale node --role supervisor --join ADDR` runs workers and never votes",
         "logviewer" => "`gale status NAME` shows errors, and workers' logs are in each node's --data-dir",
         "get-errors" | "monitor" => "`gale status NAME` shows errors and rates, and `gale ui` shows them live",
-        "update_topology" | "restart" | "rebalance" => "`gale kill NAME` drains it; then `gale submit FILE --resume`",
+        "update_topology" | "gray_upgrade" | "complete_upgrade" => {
+            "`gale update NAME FILE` runs new code, and `gale update NAME --conf CONF.yaml` changes settings"
+        }
         "drpc" | "drpc-client" => "every node serves GET /drpc/FUNCTION/ARGS and POST /drpc/FUNCTION over HTTP",
         "dev-zookeeper" => "Gale needs no ZooKeeper, and `gale dev` starts a whole cluster",
         "blobstore" => "`gale submit FILE` sends the files that it names, and a resources/ folder beside it",

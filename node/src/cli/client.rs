@@ -156,6 +156,16 @@ impl Client {
         self.call(Method::POST, path, false, |request| Ok(request.multipart(form()?).timeout(UPLOAD_TIMEOUT)))
     }
 
+    /// The same for a form that does no harm if it arrives twice.
+    pub fn upload_repeatably<T: DeserializeOwned>(&self, path: &str, form: impl Fn() -> Result<Form>) -> Result<T> {
+        self.call(Method::POST, path, true, |request| Ok(request.multipart(form()?).timeout(UPLOAD_TIMEOUT)))
+    }
+
+    /// Posts text that does no harm if it arrives twice.
+    pub fn post_text<T: DeserializeOwned>(&self, path: &str, body: &str) -> Result<T> {
+        self.call(Method::POST, path, true, |request| Ok(request.body(body.to_owned()).timeout(REQUEST_TIMEOUT)))
+    }
+
     /// Writes the reply to a post that does no harm if it happens twice, and returns its length.
     pub fn download(&self, path: &str, mut file: &fs::File) -> Result<u64> {
         let mut response = self.send(Method::POST, path, true, |request| Ok(request.timeout(UPLOAD_TIMEOUT)), Ok)?;

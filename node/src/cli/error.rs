@@ -43,6 +43,8 @@ pub enum Error {
     Uncertain(String),
     #[error("{name} failed: {cause}")]
     TopologyFailed { name: String, cause: String },
+    #[error("version {version} of {name} was given up, and version {running} stays: {cause}")]
+    ChangeFailed { name: String, version: u32, running: u32, cause: String },
     #[error("{0} was killed before it finished")]
     TopologyKilled(String),
     #[error("{0}")]

@@ -3,6 +3,7 @@
 mod arguments;
 mod backup;
 mod bundle;
+mod change;
 mod client;
 mod cluster;
 mod credentials;
@@ -77,6 +78,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Activate(target) => manage::switch(&connect(&target.address)?, &target.name, "activate", output),
         Command::Deactivate(target) => manage::switch(&connect(&target.address)?, &target.name, "deactivate", output),
         Command::Kill { wait, target } => manage::kill(&connect(&target.address)?, &target.name, wait, output),
+        Command::Change(command) => change::run(command, connect, output),
         Command::Savepoint { target, file } => savepoint::run(&connect(&target.address)?, &target.name, file, output),
         Command::Token(arguments) => security::token(arguments, secret_file, output),
         Command::Secret(command) => security::secret(command, secret_file, output),

@@ -75,7 +75,7 @@ impl Submission {
         client.upload(&format!("topology?inactive={inactive}&resume={resume}&fresh={fresh}"), || self.form())
     }
 
-    fn form(&self) -> Result<Form> {
+    pub fn form(&self) -> Result<Form> {
         let bar = progress::bar();
         let mut form = code_form(&self.source, &bar)?;
         if let Some(path) = &self.savepoint {

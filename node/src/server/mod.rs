@@ -3,6 +3,7 @@
 pub mod backup;
 mod blobs;
 mod cgroup;
+mod changes;
 #[cfg(test)]
 mod fixtures;
 mod folders;

@@ -167,7 +167,7 @@ impl TopologyRecord {
     }
 
     /// The generation that is about to take over, once it has been placed.
-    pub fn next_shape(&self) -> Option<&Self> {
+    pub fn next_shape(&self) -> Option<&Arc<Self>> {
         match self.stage()? {
             Stage::Starting(next) | Stage::Draining { next, .. } => Some(next),
             Stage::Placing | Stage::Trial(_) => None,

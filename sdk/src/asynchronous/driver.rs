@@ -178,6 +178,10 @@ impl<B: AsyncBolt> Bolt for Driver<B> {
         self.started < self.calls.most && self.broken.is_none()
     }
 
+    fn occupancy(&self) -> f64 {
+        self.started as f64 / self.calls.most as f64
+    }
+
     fn is_busy(&self) -> bool {
         self.started > 0
     }

@@ -92,6 +92,11 @@ impl<'t, R> Builder<'t, R> {
         self.change(|component| component.tasks = Some(tasks))
     }
 
+    /// Has a cluster give it from `least` to `most` executors, as its load calls for.
+    pub fn autoscale(self, least: u32, most: u32) -> Self {
+        self.set("topology.autoscale.min.parallelism", least).set("topology.autoscale.max.parallelism", most)
+    }
+
     /// Reserves CPU for each executor, where 100 is a core.
     pub fn cpu(self, percent: f64) -> Self {
         self.change(|component| component.cpu = Some(percent))

@@ -18,6 +18,8 @@ const COMPONENT_KEYS: &[&str] = &[
     "numTasks",
     "cpuLoad",
     "memoryLoad",
+    "minParallelism",
+    "maxParallelism",
     "diskLoad",
     "networkLoad",
     "config",
@@ -70,6 +72,9 @@ fn component(source: &Source, role: Role, findings: &mut Findings) -> Option<Dra
                 findings.refuse(source.at(key), format!("`memoryLoad` is the whole, so leave out `{key}`"));
             }
         }
+    }
+    for (key, setting) in [("minParallelism", crate::changing::LEAST), ("maxParallelism", crate::changing::MOST)] {
+        config.extend(findings.shaped_at(source, key, keys::TASK_COUNT).map(|count| (setting.to_owned(), count)));
     }
     for (key, setting) in [("diskLoad", scheduling::keys::DISK), ("networkLoad", scheduling::keys::NETWORK)] {
         config.extend(findings.shaped_at(source, key, keys::LOAD).map(|load| (setting.to_owned(), load)));

@@ -73,6 +73,8 @@ pub(crate) struct BoltTask {
     restored_results: VecDeque<Cursor>,
     next_hold: Instant,
     execute_nanos: u64,
+    /// The bolt's [`Bolt::occupancy`] at the end of the last step.
+    occupancy: f64,
 }
 
 impl BoltTask {
@@ -99,6 +101,7 @@ impl BoltTask {
             drained_at: None,
             restored_results: VecDeque::new(),
             execute_nanos: 0,
+            occupancy: 0.0,
         }
     }
 
@@ -168,7 +171,8 @@ impl Task for BoltTask {
             return self.answer_query();
         }
         let _logging_as_task = self.life.span.clone().entered();
-        self.out.now = self.life.control.now();
+        let before = std::mem::replace(&mut self.out.now, self.life.control.now());
+        self.execute_nanos += ((self.out.now - before).as_nanos() as f64 * self.occupancy) as u64;
         self.out.wall_clock = self.life.control.clock.wall();
         self.out.outbox.judge_rate(self.out.now);
         self.out.outbox.retry();
@@ -203,6 +207,7 @@ impl Task for BoltTask {
         } else if self.out.acks.is_full() {
             self.send_acks();
         }
+        self.occupancy = self.ask(Bolt::occupancy).unwrap_or(0.0).min(1.0);
         worked
     }
 

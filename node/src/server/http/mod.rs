@@ -2,6 +2,7 @@
 
 mod api;
 mod auth;
+mod changes;
 mod cluster;
 mod error;
 mod listener;
@@ -65,6 +66,7 @@ fn routes() -> Router<Arc<Node>> {
         .route("/api/v1/topology/{id}/deactivate", post(api::deactivate))
         .route("/api/v1/topology/{id}/savepoint", post(api::savepoint))
         .route("/api/v1/topology/{id}/kill/{wait}", post(api::kill))
+        .merge(changes::routes())
         .merge(queries::routes())
         .merge(cluster::routes())
 }

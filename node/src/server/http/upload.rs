@@ -49,12 +49,11 @@ impl Parameters {
 
 pub async fn submit(
     State(node): State<Arc<Node>>,
-    Extension(IsTls(is_tls)): Extension<IsTls>,
+    Extension(is_tls): Extension<IsTls>,
     Query(parameters): Query<Parameters>,
     request: Request,
 ) -> Result<(StatusCode, Json<SubmitReply>), ApiError> {
-    let host = text_of(request.headers(), header::HOST).unwrap_or("HOST");
-    let url = format!("{}://{host}/api/v1/topology", if is_tls { "https" } else { "http" });
+    let url = url_of(&request, is_tls);
     let origin = parameters.origin()?;
     // Without a quorum, the refusal comes before the upload.
     node.replica.sync().await?;
@@ -63,6 +62,12 @@ pub async fn submit(
     let submitting = tokio::spawn(async move { submit::submit(&node, upload, !parameters.inactive, &url).await });
     let reply = submitting.await.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
     Ok((StatusCode::CREATED, Json(reply)))
+}
+
+/// Where a request was sent, for use in advice.
+pub(super) fn url_of(request: &Request, IsTls(is_tls): IsTls) -> String {
+    let host = text_of(request.headers(), header::HOST).unwrap_or("HOST");
+    format!("{}://{host}{}", if is_tls { "https" } else { "http" }, request.uri().path())
 }
 
 pub(super) async fn read(node: &Node, request: Request) -> Result<Upload, ApiError> {

@@ -1,5 +1,6 @@
 //! The leader's work: placing workers, noticing deaths, and deciding when a topology is over.
 
+mod changes;
 mod figures;
 mod ledger;
 mod placing;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use gale_raft::state::{ClusterState, Command, Outcome};
+use gale_raft::state::{ClusterState, Command, Outcome, Step};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
@@ -94,6 +95,13 @@ fn describe(command: &Command) -> Option<String> {
         Command::Finish { topology, .. } => format!("{topology}: finished"),
         Command::Fail { topology, cause, .. } => format!("{topology}: failed: {cause}"),
         Command::Remove { topology, .. } => format!("{topology}: removed"),
+        Command::Change { topology, version, step } => match step {
+            Step::Begin(intent) => format!("{topology}: version {version} is asked for: {}", intent.summary),
+            Step::Place { .. } | Step::Drain => return None,
+            Step::Switch { .. } => format!("{topology}: version {version} has taken over"),
+            Step::Conclude => format!("{topology}: version {version} is healthy"),
+            Step::Abandon { cause, .. } => format!("{topology}: version {version} is given up: {cause}"),
+        },
         Command::Expire { topology } => format!("{topology}: its kept state has expired"),
         _ => return None,
     })

@@ -13,6 +13,9 @@ use crate::server::machine::Capacity;
 /// How long the nodes must have stayed the same before a topology is evened out over them.
 pub(super) const SETTLING: Duration = Duration::from_secs(5);
 
+/// How long a topology's running workers stay where they are after a change to it has failed.
+const PAUSE_AFTER_FAILED_CHANGE: Duration = Duration::from_secs(15);
+
 /// Finds places for the workers that have none, or that should leave theirs.
 #[derive(Default)]
 pub struct Placer {
@@ -39,6 +42,7 @@ impl Placer {
         expected_nodes: usize,
         is_judging: bool,
         now: Instant,
+        at_millis: u64,
     ) -> Vec<Command> {
         // A placement lasts, so it is worth a short wait for nodes that are only just starting.
         let heard = live.len();
@@ -56,25 +60,27 @@ impl Placer {
         let (_, since) = self.steady.get_or_insert_with(|| (survey.nodes.clone(), now));
         let is_steady = now - *since >= SETTLING && survey.nodes.iter().all(|node| node.condition != Condition::Silent);
         for (record, situation) in survey.records.iter().zip(&mut survey.situations) {
+            situation.is_busy |= record.change_failed_within(PAUSE_AFTER_FAILED_CHANGE, at_millis);
             situation.is_settled = is_steady && situation.ports.len() == record.seats.len();
         }
 
         if self.fruitless.as_ref().is_some_and(|asked| asked.says_the_same(&survey)) {
             return Vec::new();
         }
-        let commands = self.ask(&survey);
+        let commands = self.ask(&survey, at_millis);
         self.fruitless = commands.is_empty().then_some(survey);
         commands
     }
 
-    fn ask(&mut self, survey: &Survey) -> Vec<Command> {
+    fn ask(&mut self, survey: &Survey, at_millis: u64) -> Vec<Command> {
         self.reasons.clear();
         let mut commands = Vec::new();
         for (record, decision) in survey.records.iter().zip(schedule(&survey.nodes, &survey.requests())) {
             let topology = record.id.clone();
             match decision {
                 Decision::Stay => {}
-                Decision::Place(placement) | Decision::Move { placement, .. } => {
+                Decision::Move { placement, why } => commands.push(record.move_to(placement, why, at_millis)),
+                Decision::Place(placement) => {
                     commands.push(Command::Assign { topology, replaces: record.revision, placement });
                 }
                 Decision::Evict(victims) => {

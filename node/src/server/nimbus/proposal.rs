@@ -22,7 +22,10 @@ pub struct Proposal<'a> {
 impl Nimbus {
     /// Where a topology would go, with all others staying where they are.
     pub fn propose(&self, state: &ClusterState, proposal: &Proposal<'_>, now: Instant) -> Result<Placement, Unplaced> {
-        self.propose_in(&self.survey(state, now), state, proposal)
+        let mut survey = self.survey(state, now);
+        let outdated = proposal.replaces.and_then(|id| state.topologies.get(id)?.next_shape());
+        survey.retain(|record| outdated.is_none_or(|outdated| !std::ptr::eq(record, outdated.as_ref())));
+        self.propose_in(&survey, state, proposal)
     }
 
     /// For a new topology that has no room: where it would go by evicting others, and their names.

@@ -7,6 +7,7 @@ use gale_raft::state::{ClusterState, Command, TopologyRecord};
 use gale_wire::worker::WorkerId;
 
 use super::SILENCE;
+use super::changes::{Outlook, Pilot};
 use super::ledger::Ledger;
 use super::placing::Placer;
 use super::verdict::Judge;
@@ -25,6 +26,7 @@ pub struct Nimbus {
     nodes: BTreeMap<String, Presence>,
     topologies: BTreeMap<String, Watched>,
     pub(super) placer: Placer,
+    pilot: Pilot,
     /// The first and the latest of an unbroken run of decisions. Silence from before it is not held against anyone.
     awake: Option<(Instant, Instant)>,
 }
@@ -89,7 +91,10 @@ impl Nimbus {
             commands.extend(self.give_up_workers(state, since, now, at_millis));
         }
         let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity.clone())).collect();
-        commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now));
+        commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now, at_millis));
+        let mut pilot = std::mem::take(&mut self.pilot);
+        commands.extend(pilot.steer(&Outlook { nimbus: self, state, is_judging, now, at_millis }));
+        self.pilot = pilot;
         commands
     }
 

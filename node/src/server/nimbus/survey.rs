@@ -19,7 +19,7 @@ pub struct Wishes {
 /// The scheduler's input at one moment.
 pub struct Survey {
     pub nodes: Vec<Node>,
-    /// The topologies that should be running, oldest first.
+    /// The topologies that should be running, oldest first, and then the generations that are about to take over.
     pub records: Vec<Arc<TopologyRecord>>,
     /// One for each record.
     pub situations: Vec<Situation>,
@@ -58,9 +58,20 @@ impl Survey {
                 ports: seats()
                     .filter_map(|(it, seat)| Some((it, seat.process.as_ref()?.listener.as_ref()?.port)))
                     .collect(),
-                is_busy: !is_judging || matches!(record.status, Status::Killed { .. }),
+                is_busy: !is_judging || record.is_changing() || matches!(record.status, Status::Killed { .. }),
                 is_settled: false,
             });
+        }
+        // The room that a change is about to take is not given to anyone else.
+        for next in state.topologies.values().filter_map(|record| record.next_shape()) {
+            if next.workers().all(|(_, node, _)| live.contains_key(node)) {
+                situations.push(Situation {
+                    placement: Some(next.placement.clone()),
+                    is_busy: true,
+                    ..Default::default()
+                });
+                records.push(next.clone());
+            }
         }
         let node = |name: String, Capacity { slots, cpu, memory, offer }, condition| {
             let host = state.members.get(&name).map(|member| member.host.clone()).unwrap_or_default();

@@ -7,6 +7,7 @@ use gale_raft::state::{Command, Facts, Piece, Share, Status, TopologyRecord};
 use gale_wire::checkpoint::Part;
 use gale_wire::report::Phase;
 
+use super::changes::holds_checkpoints;
 use super::ledger::Ledger;
 
 /// A topology fails when the same cause has ended this many attempts, with no checkpoint in between.
@@ -45,7 +46,8 @@ impl Judge {
         let mut loss = phases()
             .find_map(|phase| if let Phase::NeedsRollback { cause } = phase { Some(cause.clone()) } else { None });
 
-        if let Some(epoch) = epoch.filter(|_| failure.is_none() && loss.is_none()) {
+        if let Some(epoch) = epoch.filter(|_| failure.is_none() && loss.is_none() && !holds_checkpoints(record, ledger))
+        {
             match completion(record, ledger, at_millis) {
                 Some(Ok((facts, shares))) => {
                     return Some(Command::Checkpoint { topology, attempt, epoch, facts, shares });
@@ -66,6 +68,8 @@ impl Judge {
                 Some(cause) => cause,
                 None => return self.has_paused(record, now).then_some(Command::RollBack { topology, attempt, cause }),
             },
+            // Workers that drain for a change end as well, though their input has not.
+            (None, None) if record.is_handing_over() => return None,
             (None, None) => {
                 return ended.map(|epoch| Command::Finish { topology, attempt, epoch, figures: figures(), at_millis });
             }

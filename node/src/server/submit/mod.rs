@@ -5,6 +5,7 @@ mod executable;
 mod paths;
 pub mod plan;
 pub mod probe;
+pub mod update;
 
 use std::io;
 use std::sync::Arc;
