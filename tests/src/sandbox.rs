@@ -106,8 +106,13 @@ impl Sandbox {
 
     /// Kills one of [`Self::processes`], unless it has just ended.
     pub fn kill_if_running(&self, pid: u32) {
+        self.signal_if_running(pid, Signal::KILL);
+    }
+
+    /// Sends a signal to one of [`Self::processes`], unless it has just ended.
+    pub fn signal_if_running(&self, pid: u32, signal: Signal) {
         if marked_among(ProcessesToUpdate::Some(&[sysinfo::Pid::from_u32(pid)]), self.root.path()).contains(&pid) {
-            send(pid, Signal::KILL);
+            send(pid, signal);
         }
     }
 

@@ -10,6 +10,7 @@ use gale_scheduler::Approach;
 use gale_topology::{Checked, Component, Config, Reshape, Role, unknown};
 use gale_wire::api::{ChangeKind, ChangeReply, OperationReply, Plan, RebalanceOptions};
 use gale_wire::secret::random;
+use sha2::{Digest, Sha256};
 
 use super::submit::SubmitError::{self, Invalid};
 use super::submit::{self, Upload};
@@ -54,7 +55,8 @@ pub enum ChangeError {
 pub async fn ask(node: &Arc<Node>, name: &str, wish: Wish, terms: Terms) -> Result<ChangeReply, ChangeError> {
     let record = find(node, name).await?;
     let request = match &terms.request {
-        Some(request) => format!("{}/{request}", record.id),
+        // It becomes part of file names, and two topologies may be given the same.
+        Some(request) => hex::encode(&Sha256::digest(format!("{} {request}", record.id))[..16]),
         None => hex::encode(random::<16>().map_err(|error| SubmitError::Disk(io::Error::other(error)))?),
     };
     if record.changes.history.made_by(&request).is_none() {

@@ -130,17 +130,15 @@ fn a_spout_that_cannot_rewind_loses_nothing_through_the_same() {
         edition(&cluster, "submit", name, "first").succeeds();
     }
 
+    let succeed = |commands: [Process; 2]| commands.into_iter().for_each(|command| drop(command.succeeds()));
     let mut change = |death, command: &dyn Fn(&Cluster, &str) -> Invocation| {
         NAMES.iter().for_each(|name| drop(cluster.wait_for_flow(name, "tally")));
         let changes = NAMES.map(|name| (name, command(&cluster, name)));
         interrupted(&mut cluster, death, changes)
     };
-    change(Death::Node, &|cluster, name| cluster.gale(&format!("rebalance {name} -n 3 -e tally=5")))
-        .map(Process::succeeds);
-    change(Death::Machine, &|cluster, name| cluster.gale(&format!("rebalance {name} -n 1 --tasks tally=2")))
-        .map(Process::succeeds);
-    change(Death::Node, &|cluster, name| edition(cluster, &format!("update {name}"), name, "second"))
-        .map(Process::succeeds);
+    succeed(change(Death::Node, &|cluster, name| cluster.gale(&format!("rebalance {name} -n 3 -e tally=5"))));
+    succeed(change(Death::Machine, &|cluster, name| cluster.gale(&format!("rebalance {name} -n 1 --tasks tally=2"))));
+    succeed(change(Death::Node, &|cluster, name| edition(cluster, &format!("update {name}"), name, "second")));
     let [rejecting, crashing] = change(Death::Node, &|cluster, name| {
         edition(cluster, &format!("update {name}"), name, if name == NAMES[0] { "rejecting" } else { "crashing" })
     });

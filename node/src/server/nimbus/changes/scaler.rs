@@ -67,7 +67,7 @@ impl Scaler {
         let reshape = is_due.then(|| self.reshape(record)).filter(|reshape| !reshape.executors.is_empty())?;
         self.moments.clear();
 
-        let request = format!("{}/{}", record.id, record.changes.history.last_number());
+        let request = format!("{}-{}", record.id, record.changes.history.last_number());
         let refused = |error| tracing::warn!("{}: it cannot be scaled: {error}", record.id);
         let submission = Arc::new(reshaped(record, &reshape, request).map_err(refused).ok()?);
         Some(record.begin(intent(record, ChangeKind::Autoscale, submission, Method::InPlace, at_millis)))
