@@ -10,7 +10,7 @@ use gale_scheduler::Approach;
 use gale_topology::{Checked, Component, Config, Reshape, Role, unknown};
 use gale_wire::api::{ChangeKind, ChangeReply, OperationReply, Plan, RebalanceOptions};
 use gale_wire::secret::random;
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 use super::submit::SubmitError::{self, Invalid};
 use super::submit::{self, Upload};
@@ -56,7 +56,7 @@ pub async fn ask(node: &Arc<Node>, name: &str, wish: Wish, terms: Terms) -> Resu
     let record = find(node, name).await?;
     let request = match &terms.request {
         // It becomes part of file names, and two topologies may be given the same.
-        Some(request) => hex::encode(&Sha256::digest(format!("{} {request}", record.id))[..16]),
+        Some(request) => hex::encode(&digest(&SHA256, format!("{} {request}", record.id).as_bytes()).as_ref()[..16]),
         None => hex::encode(random::<16>().map_err(|error| SubmitError::Disk(io::Error::other(error)))?),
     };
     if record.changes.history.made_by(&request).is_none() {
