@@ -7,6 +7,7 @@ use gale_raft::state::{ClusterState, Command};
 
 use super::SILENCE;
 use super::absences::Absences;
+use super::changes::{Outlook, Pilot};
 use super::expiry::Expiry;
 use super::health::{Evidence, Health};
 use super::ledger::Ledger;
@@ -26,6 +27,7 @@ pub struct Nimbus {
     pub(super) placer: Placer,
     absences: Absences,
     expiry: Expiry,
+    pilot: Pilot,
     /// The first and the latest of an unbroken run of decisions. Silence from before it is not held against anyone.
     awake: Option<(Instant, Instant)>,
 }
@@ -85,7 +87,10 @@ impl Nimbus {
         let is_judging = now - since >= SILENCE;
         commands.extend(self.judge_health(state, since, now, at_millis));
         let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity.clone())).collect();
-        commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now));
+        commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now, at_millis));
+        let mut pilot = std::mem::take(&mut self.pilot);
+        commands.extend(pilot.steer(&Outlook { nimbus: self, state, is_judging, now, at_millis }));
+        self.pilot = pilot;
         commands
     }
 
