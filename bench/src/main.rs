@@ -7,6 +7,7 @@ mod peers;
 mod pystorm_rows;
 mod rows;
 mod rust_rows;
+mod scheduler;
 mod state;
 mod table;
 mod usage;
@@ -57,6 +58,8 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Measures the scheduler's speed, and the traffic between nodes, instead.
+    Scheduler(scheduler::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Scheduler(options)) => scheduler::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),

@@ -271,6 +271,8 @@ impl Cluster {
     pub fn restart(&mut self, name: &str) {
         self.kill_node(name);
         let Node { http, bound, flags, environment, .. } = self.node(name);
+        // A node that is killed would leave its workers' cgroups behind.
+        let flags = format!("-c supervisor.enable.cgroup=false {flags}");
         let line = format!("node --name {name} --http {http} --peer {bound} {flags} --data-dir");
         let gale = environment.iter().fold(self.gale_on(name), |gale, (name, value)| gale.env(name, value));
         let process = gale.args(line.split_whitespace()).arg(self.home(name).join("data")).spawn();

@@ -12,6 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Own;
+use super::supervisor::limits::Cgroups;
 use super::{NodeError, folders};
 
 const FEWEST_DEFAULT_SLOTS: u32 = 4;
@@ -36,6 +37,7 @@ pub struct Capacity {
 /// What workers get from this machine.
 pub struct Machine {
     pub capacity: Capacity,
+    pub cgroups: Cgroups,
     pub listen_ip: IpAddr,
     pub ports: Vec<RangeInclusive<u16>>,
     /// The `gale` binary. It is looked up once, because the system's answer changes when the file is replaced.
@@ -64,7 +66,8 @@ impl Machine {
             memory: settings.memory.map_or_else(memory_mib, Ok)?,
             offer: Arc::new(offer),
         };
-        Ok(Self { capacity, listen_ip, ports, program: std::env::current_exe().map_err(NodeError::Process)? })
+        let cgroups = if settings.without_cgroups { Cgroups::default() } else { Cgroups::open() };
+        Ok(Self { capacity, cgroups, listen_ip, ports, program: std::env::current_exe().map_err(NodeError::Process)? })
     }
 }
 

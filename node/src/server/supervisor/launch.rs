@@ -8,16 +8,11 @@ use gale_raft::state::{Command, Outcome, TopologyRecord};
 use gale_wire::worker::{Boot, WORKER_VARIABLE, WorkerId};
 
 use super::Progress;
+use super::limits::{Guard, Limits};
 use super::process::{self, Process};
 use super::reconciler::Event;
 use super::records::Records;
 use crate::server::{Node, blobs, wall_millis};
-
-/// What a worker may use beyond the loads that its executors declare.
-const BASE_MEBIBYTES: f64 = 256.0;
-
-/// The share of its node's memory that a worker may use if its needs are unknown.
-const SHARE_OF_NODE: f64 = 0.8;
 
 /// The incarnation comes first, so that whatever goes wrong after it shows in the topology's status.
 pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) -> Progress {
@@ -52,28 +47,20 @@ async fn start_process(node: &Node, record: &TopologyRecord, worker: &WorkerId) 
         command
     };
     command.current_dir(&files).envs(record.topology().settings().environment).env(WORKER_VARIABLE, "1");
+    let limits = Limits::of(record, worker.index, node.machine.capacity.memory);
     let boot = Boot {
         id: worker.clone(),
         topology: record.submission.spec.text().to_owned(),
         credentials: node.keys.held().authority.worker_credentials(&record.id).map_err(io::Error::other)?,
         nodes: node.addresses(),
         listen_ip: node.machine.listen_ip,
-        listen_ports: node.machine.ports.clone(),
+        listen_ports: super::ports::for_worker(node, record, worker.index),
         files,
         log: Records::new(&folder, worker.index).log().to_owned(),
         cache: node.folders.cache(),
-        memory_limit: memory_limit(record, worker.index, node.machine.capacity.memory),
+        memory_limit: limits.memory,
     };
-    Process::spawn(command, boot, &folder).await
-}
-
-/// In bytes, on a node that has this many MiB.
-pub(super) fn memory_limit(record: &TopologyRecord, index: u32, node_mebibytes: f64) -> u64 {
-    let executors = record.placement.workers.get(index as usize).into_iter().flat_map(|slot| &slot.executors);
-    let loads = executors.map(|executor| record.topology().component(&executor.component).map(|known| known.memory));
-    let declared: Option<f64> = loads.map(|load| load.filter(|load| *load > 0.0)).sum();
-    let mebibytes = declared.map_or(node_mebibytes * SHARE_OF_NODE, |declared| declared + BASE_MEBIBYTES);
-    (mebibytes * f64::from(1 << 20)) as u64
+    Process::spawn(command, boot, &folder, Guard::new(node, worker, limits)).await
 }
 
 /// The binary takes its topology's name, so that it can be told apart in a list of processes.

@@ -1,6 +1,8 @@
 //! Runs this node's share of the workers, by carrying out what the reconciler decides.
 
 mod launch;
+pub mod limits;
+mod ports;
 pub mod process;
 mod reconciler;
 mod records;

@@ -11,6 +11,7 @@ use gale_wire::worker::{Boot, SECRET_VARIABLE_PREFIX, WorkerId};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process};
 use tokio::process::{Child, Command};
 
+use super::limits::Guard;
 use super::reconciler::Event;
 use super::records::Records;
 pub use super::records::with_last_words;
@@ -25,6 +26,7 @@ pub struct Process {
     /// `None` for a worker that an earlier process of this node started.
     child: Option<Child>,
     records: Records,
+    guard: Guard,
 }
 
 /// A command for a user's code. It gets none of the node's credentials, and a process group of its own, which a
@@ -77,13 +79,13 @@ fn system_pid(pid: u32) -> Option<Pid> {
 
 impl Process {
     /// Starts a worker whose log and record go in `folder`.
-    pub async fn spawn(mut command: Command, boot: Boot, folder: &Path) -> io::Result<Self> {
+    pub async fn spawn(mut command: Command, boot: Boot, folder: &Path, mut guard: Guard) -> io::Result<Self> {
         let (worker, records) = (boot.id.clone(), Records::new(folder, boot.id.index));
         let log = records.start_log()?;
         command.stdin(Stdio::piped()).stderr(log.try_clone()?).stdout(log);
         let (mut child, pid) = spawn(&mut command).await?;
         // A worker does nothing until it has its boot message, so none can run without a record.
-        if let Err(error) = records.save(&worker, pid) {
+        if let Err(error) = guard.admit(pid, records.log()).and_then(|()| records.save(&worker, pid)) {
             signal_group(pid, Signal::KILL);
             return Err(error);
         }
@@ -91,28 +93,44 @@ impl Process {
             // If this fails the worker has gone, and its exit says why.
             tokio::spawn(async move { frame::write(&mut input, &boot).await });
         }
-        Ok(Self { worker, pid, child: Some(child), records })
+        Ok(Self { worker, pid, child: Some(child), records, guard })
     }
 
     /// The workers recorded in a topology's folder that are still running.
     pub fn survivors(folder: &Path) -> impl Iterator<Item = Self> + use<> {
-        let found = Records::all(folder).map(|(records, worker, pid)| Self { worker, pid, child: None, records });
+        let found = Records::all(folder).map(|(records, worker, pid)| Self {
+            worker,
+            pid,
+            child: None,
+            guard: Guard::of_survivor(records.log()),
+            records,
+        });
         found.filter(Self::is_running)
     }
 
     /// Waits for the worker to end, and then ends whatever it left behind.
     pub async fn exit(mut self) -> Event {
-        let how = loop {
-            if let Some(child) = &mut self.child {
-                break child.wait().await.map_or_else(|error| format!("was lost ({error})"), describe);
-            } else if self.is_running() {
-                tokio::time::sleep(POLL).await;
-            } else {
-                break "exited".to_owned();
+        let (guard, pid) = (self.guard.clone(), self.pid);
+        let (ended, breach) = tokio::select! {
+            how = self.ended() => (how, None),
+            breach = guard.breach(pid) => {
+                signal_group(pid, Signal::KILL);
+                (self.ended().await, Some(breach))
             }
         };
-        signal_group(self.pid, Signal::KILL);
+        signal_group(pid, Signal::KILL);
+        let how = breach.or(guard.release().await).unwrap_or(ended);
         Event::Exited { cause: self.records.close(format!("it {how}")), worker: self.worker }
+    }
+
+    async fn ended(&mut self) -> String {
+        if let Some(child) = &mut self.child {
+            return child.wait().await.map_or_else(|error| format!("was lost ({error})"), describe);
+        }
+        while self.is_running() {
+            tokio::time::sleep(POLL).await;
+        }
+        "exited".to_owned()
     }
 
     /// A process id alone may have been given to another program since.

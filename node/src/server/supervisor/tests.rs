@@ -108,7 +108,7 @@ fn a_worker_gets_its_declared_memory_only_if_all_of_its_executors_declare_some()
         let declare = |component: &mut Component| component.memory = if component.id == "b" { bolt } else { 100.0 };
         story.id = fixtures::submit(&mut story.state, fixtures::submission_with("sized", 1, declare));
         story.assign("here");
-        assert_eq!(launch::memory_limit(&story.state.topologies[&story.id], 0, 10_000.0), mebibytes << 20);
+        assert_eq!(limits::Limits::of(&story.state.topologies[&story.id], 0, 10_000.0).memory, mebibytes << 20);
     }
 }
 

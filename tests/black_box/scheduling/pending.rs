@@ -2,6 +2,7 @@
 
 use gale_tests::{Cluster, Topology};
 
+use super::{nodes, wait_for_reason};
 use crate::sandbox;
 
 const ONE_CORE: &str = "-c supervisor.cpu.capacity=100";
@@ -10,20 +11,12 @@ fn demanding(name: &str) -> Topology {
     Topology::endless(name).set("split", "cpuLoad", 70)
 }
 
-#[track_caller]
-fn wait_until_pending_for_cpu(cluster: &Cluster, name: &str) {
-    let pending = cluster.wait_until(name, "is PENDING for want of CPU", |now| {
-        now.state() == "PENDING" && now.0["schedulerInfo"].as_str().is_some_and(|reason| reason.contains("CPU"))
-    });
-    assert_eq!(pending.workers(), []);
-}
-
 #[test]
 fn a_pending_topology_starts_when_another_is_killed() {
     let cluster = Cluster::start_with(sandbox(), 1, ONE_CORE);
     cluster.submit(demanding("first"));
     cluster.submit(demanding("second"));
-    wait_until_pending_for_cpu(&cluster, "second");
+    wait_for_reason(&cluster, "second", "CPU");
     let status = cluster.gale("status second").succeeds();
     assert!(status.contains("PENDING") && status.contains("CPU"), "{status}");
 
@@ -35,11 +28,10 @@ fn a_pending_topology_starts_when_another_is_killed() {
 fn a_pending_topology_starts_when_a_node_joins() {
     let mut cluster = Cluster::start_with(sandbox(), 1, ONE_CORE);
     cluster.submit(demanding("job").parallelism(&[("split", 2)]).workers(2));
-    wait_until_pending_for_cpu(&cluster, "job");
+    wait_for_reason(&cluster, "job", "CPU");
 
     cluster.join("n1", ONE_CORE);
-    let nodes: Vec<_> = cluster.wait_for_flow("job", "split").workers().into_iter().map(|worker| worker.node).collect();
-    assert_eq!(nodes, ["n1", "n2"]);
+    assert_eq!(nodes(&cluster.wait_for_flow("job", "split")), ["n1", "n2"]);
 }
 
 #[test]
@@ -49,9 +41,7 @@ fn a_topology_with_more_workers_than_slots_is_pending_and_can_be_killed() {
     assert!(slots >= 4);
     cluster.submit(Topology::endless("job").parallelism(&[("split", slots)]).workers(slots + 1));
 
-    cluster.wait_until("job", "is PENDING for want of slots", |now| {
-        now.state() == "PENDING" && now.0["schedulerInfo"].as_str().is_some_and(|reason| reason.contains("slot"))
-    });
+    wait_for_reason(&cluster, "job", "slot");
     cluster.gale("kill job").succeeds();
     cluster.api().get("/api/v1/topology/job").is_refused(404);
 }
