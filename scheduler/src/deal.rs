@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gale_topology::{Placement, WorkerSlot};
 
-use crate::job::Job;
+use crate::job::{Job, USUAL};
 use crate::layout::Layout;
 use crate::score::Score;
 
@@ -100,7 +100,9 @@ pub(crate) fn choose_hosts(layout: &mut Layout<'_>, workers: usize, legacy: &Leg
     }
     let is_roomy = |layout: &Layout<'_>, node: usize| {
         let (free, wanted) = (&terrain.ledger.rooms[node].free, layout.workers_on(node) as i64 + 1);
-        job.dimensions.iter().all(|it| job.total[*it] / workers as i64 * wanted <= free[*it].max(0))
+        // A named resource is for the few workers that are chosen below for its sake.
+        let mut shared = job.dimensions.iter().filter(|it| **it < USUAL.len());
+        shared.all(|it| job.total[*it] / workers as i64 * wanted <= free[*it].max(0))
     };
     let pick = |layout: &Layout<'_>, worker, suits: &dyn Fn(usize) -> bool| {
         layout
@@ -147,7 +149,7 @@ pub(crate) fn by_scarcity(layout: &Layout<'_>, mut components: Vec<usize>) -> Ve
     components.sort_by_cached_key(|component| {
         let is_choosy = terrain.restricted.contains(component)
             || !job.rules.components[*component].apart.is_empty()
-            || job.loads[*component].iter().skip(crate::job::USUAL.len()).any(|load| *load > 0);
+            || job.loads[*component].iter().skip(USUAL.len()).any(|load| *load > 0);
         let nodes = || terrain.ledger.nodes().filter(|node| terrain.capacity(*component, *node) > 0).count();
         if is_choosy { nodes() } else { usize::MAX }
     });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::job::Job;
+use crate::job::{Amount, Job};
 use crate::layout::Layout;
 use crate::traffic::{Flow, WHOLE, flows};
 
@@ -174,7 +174,7 @@ impl<'a> Score<'a> {
 fn weights(job: &Job<'_>) -> Vec<i64> {
     let declares = |component: &&usize| job.loads[**component].iter().any(|load| *load > 0);
     let declaring = job.component_of.iter().filter(declares).count() as f64;
-    let weight = |load: &crate::job::Amount| {
+    let weight = |load: &Amount| {
         let declared = load.iter().zip(&job.total).filter(|(load, _)| **load > 0);
         let share = declared.map(|(load, total)| *load as f64 / *total as f64).reduce(f64::max);
         share.map_or(UNIT, |share| ((share * declaring * UNIT as f64).round() as i64).max(1))

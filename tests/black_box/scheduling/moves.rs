@@ -1,29 +1,31 @@
 //! Running work gives way or moves only when that has been asked for, and stays exact when it does.
 
-use gale_tests::{Cluster, Topology, count_words, prose};
+use gale_tests::{Cluster, Topology, count_words, items, prose, wait_for};
 use serde_json::json;
 
 use super::{nodes, wait_for_reason};
 use crate::sandbox;
 
-/// A word count that follows its input, so that it runs until it is killed.
+/// A word count that never ends, since a second spout keeps repeating one word that the text lacks.
 fn words(cluster: &Cluster, text: &str) -> Topology {
     Topology::word_count("words", cluster.write("book.txt", text), cluster.path("counts"))
-        .option("lines", "follow", true)
+        .spout("drip", "generator", json!({ "words": ["<drip>"], "length": 1, "rate": 1 }))
+        .shuffle("drip", "split")
         .option("lines", "rate", 500)
         .config("topology.state.checkpoint.interval.ms", 100)
 }
 
-/// Waits until every word has been counted, and checks the commonest.
+/// Waits until the twenty highest counts are all just right.
 #[track_caller]
 fn assert_exact(cluster: &Cluster, text: &str) {
-    let counts = count_words(text, 1);
-    let total: u64 = counts.values().sum();
-    cluster.wait_until("words", "has counted every word", |now| {
-        now.state() == "ACTIVE" && now.has_all_workers() && now.count("count", "executed") >= total
-    });
-    let top = cluster.gale("query words count --top 1 --json").json();
-    assert_eq!(top["entries"][0]["value"], *counts.values().max().unwrap(), "{top}");
+    let mut expected: Vec<u64> = count_words(text, 1).into_values().collect();
+    expected.sort_unstable_by(|a, b| b.cmp(a));
+    let look = || -> Vec<u64> {
+        let top = cluster.api().get("/api/v1/topology/words/state/count?top=21").json();
+        let entries = items(&top["entries"]).iter().filter(|entry| entry["key"][0] != "<drip>");
+        entries.filter_map(|entry| entry["value"].as_u64()).take(20).collect()
+    };
+    wait_for("the counts are exact", look, |counts| *counts == expected[..20]);
 }
 
 #[test]
@@ -75,9 +77,5 @@ fn a_node_that_returns_gets_workers_only_from_a_topology_that_asks() {
     assert_exact(&cluster, &text);
     assert_eq!(cluster.status("still").workers(), crowded.workers());
     let advice = "A rebalance would help: `gale rebalance still` would move 1 worker to n2";
-    gale_tests::wait_for(
-        "status gives advice",
-        || cluster.gale("status still").succeeds(),
-        |text| text.contains(advice),
-    );
+    wait_for("status gives advice", || cluster.gale("status still").succeeds(), |text| text.contains(advice));
 }

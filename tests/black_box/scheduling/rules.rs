@@ -34,7 +34,7 @@ fn rules_hold_on_real_nodes_and_a_plan_tells_the_same_beforehand() {
     let west = items(&summary["supervisors"]).iter().find(|node| node["id"] == "n2").unwrap();
     assert_eq!((&west["rack"], &west["usedResources"]["gpu"]), (&json!("r2"), &json!(1.0)));
     assert!(["disk", "network"].iter().all(|it| west["totalResources"][it].as_f64().unwrap() > 0.0), "{west}");
-    let page = cluster.api().get("/").has_status(200).body;
+    let page = cluster.api().get("/").has_status(200).text;
     assert!(page.contains("rack r2, zone=&lt;west&gt;") && page.contains("gpu 1 of 1"), "{page}");
 
     // Under its own name it is an update, for which its own GPU is free.
