@@ -62,6 +62,7 @@ async fn open(machine: usize) -> turmoil::Result<Arc<Node>> {
     Ok(Arc::new(Node {
         member: Member { name: name.clone(), id: replica.id(), host: name, peer, http_port: 0 },
         machine: Machine {
+            cgroups: Default::default(),
             capacity,
             listen_ip: Ipv4Addr::LOCALHOST.into(),
             ports: Vec::new(),

@@ -191,7 +191,7 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let own = unified(top.path(), "box", "");
         let cgroups = Cgroups { memory: Some(own.clone()), cpu: Some(own), ..Cgroups::default() };
-        let worker = WorkerId { topology: "job-1-0".into(), index: 0, incarnation: 3 };
+        let worker = WorkerId { topology: "job-1-0".into(), index: 0, incarnation: 3, generation: 0 };
         let none = Limits { memory: 1024 * MEBIBYTE, is_memory_declared: false, weight: None, cores: None };
         assert_eq!(cgroups.plan(10, &worker, none), []);
 
