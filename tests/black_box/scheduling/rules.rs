@@ -54,7 +54,7 @@ fn rules_hold_on_real_nodes_and_a_plan_tells_the_same_beforehand() {
         )
         .config("topology.spread.components", json!(["split"]));
     cluster.write("assigned.json", assigned.to_string());
-    let plan = cluster.gale("plan assigned.json --json").json();
+    let plan = cluster.gale("plan assigned.json").json();
     cluster.submit(assigned);
     let running = cluster.wait_for_flow("assigned", "split");
     assert_eq!(nodes(&running), ["n1", "n2", "n2"]);
