@@ -8,6 +8,7 @@ mod pystorm_rows;
 mod recovery;
 mod rows;
 mod rust_rows;
+mod scheduler;
 mod state;
 mod table;
 mod usage;
@@ -60,6 +61,8 @@ enum Child {
     Drpc(drpc::Options),
     /// Measures the time to recover from each kind of death instead.
     Recovery(recovery::Options),
+    /// Measures the scheduler's speed, and the traffic between nodes, instead.
+    Scheduler(scheduler::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
         Some(Child::Recovery(options)) => recovery::run(options),
+        Some(Child::Scheduler(options)) => scheduler::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),
