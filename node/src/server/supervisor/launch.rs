@@ -27,7 +27,7 @@ pub async fn launch(node: Arc<Node>, record: Arc<TopologyRecord>, index: u32) ->
         return super::simulated::spawn(&node, &record, worker);
     }
     match start_process(&node, &record, &worker).await {
-        Ok(process) => Progress::Spawned(process),
+        Ok(process) => Progress::Spawned(Box::new(process)),
         Err(error) => Progress::Happened(Event::Exited { worker, cause: format!("it could not be started: {error}") }),
     }
 }

@@ -32,7 +32,7 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// What a piece of work has come to.
 enum Progress {
-    Spawned(Process),
+    Spawned(Box<Process>),
     Happened(Event),
     Nothing,
     #[cfg(test)]
@@ -86,7 +86,7 @@ impl Driver {
         let supervisor = Supervisor::new(node.member.clone(), topologies);
         let mut driver = Self { node, supervisor, work: FuturesUnordered::new() };
         for process in survivors {
-            driver.take(Progress::Spawned(process));
+            driver.take(Progress::Spawned(Box::new(process)));
         }
         #[cfg(test)]
         if turmoil::in_simulation() {
