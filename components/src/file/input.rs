@@ -8,8 +8,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::lines::{Lines, STRIPE_BYTES};
+use super::layout::Layout;
+use super::lines::{LineCounter, Lines, STRIPE_BYTES};
 use super::progress::{Mark, Marks, Progress};
+use super::sequence::Sequence;
+use super::source::Packing;
+use super::whole::{Bookmark, Reopened, Whole, open_same};
+use crate::records::Format;
 
 /// Stripes are dealt over this many splits, whatever the number of tasks.
 pub(super) const SPLITS: u32 = 1024;
@@ -25,6 +30,8 @@ pub(crate) struct Position {
     /// The last line was emitted although it had no ending.
     took_open_line: bool,
     marks: Marks,
+    /// For a file that is read from its start. Its marks then move only at the end of a pass.
+    bookmark: Option<Bookmark>,
 }
 
 impl Position {
@@ -46,21 +53,43 @@ pub(super) struct InputFile {
     fingerprint: Option<u32>,
     took_open_line: bool,
     progress: Progress,
+    pub counter: LineCounter,
+    /// Unless it is read in stripes.
+    whole: Option<Whole>,
 }
 
 impl InputFile {
-    /// The task reads the stripes in these splits or, if `whole`, all or none of them.
-    pub fn new(name: String, path: PathBuf, splits: Range<u32>, whole: bool) -> io::Result<Self> {
-        let metadata = path.metadata()?;
+    /// The task reads the stripes in these splits or, if the file must be read `in_order`, all or none of them.
+    pub fn new(name: String, path: PathBuf, splits: Range<u32>, in_order: bool, layout: &Layout) -> io::Result<Self> {
+        let file = File::open(&path)?;
+        let (metadata, packing) = (file.metadata()?, Packing::of_file(&file, layout.encoding)?);
+        let whole = (layout.format == Format::Csv || !packing.is_plain()).then(|| Whole::new(packing));
         let bytes = path.file_name().unwrap_or_default().as_encoded_bytes();
         let shift = bytes.iter().fold(0u64, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()));
-        let progress = Progress::new(match whole {
+        let progress = Progress::new(match in_order || whole.is_some() {
             true if splits.contains(&split_of(shift)) => 0..SPLITS,
             true => 0..0,
             false => splits,
         });
         let (length, inode) = (metadata.len(), metadata.ino());
-        Ok(Self { name, path, length, shift, inode, fingerprint: None, took_open_line: false, progress })
+        let (fingerprint, took_open_line, counter) = Default::default();
+        Ok(Self { name, path, length, shift, inode, fingerprint, took_open_line, progress, counter, whole })
+    }
+
+    pub fn is_striped(&self) -> bool {
+        self.whole.is_none()
+    }
+
+    /// What is loaded of a file that is not striped.
+    #[inline]
+    pub fn sequence(&mut self) -> Option<&mut Sequence> {
+        self.whole.as_mut()?.sequence.as_deref_mut()
+    }
+
+    /// Loads more of a file that is not striped.
+    pub fn read_on(&mut self, pass: u64, layout: &Layout) -> io::Result<()> {
+        let bytes = Reopened { path: self.path.clone(), inode: self.inode, at: 0, end: self.length };
+        self.whole.iter_mut().try_for_each(|whole| whole.read_on(pass, &self.name, &bytes, layout))
     }
 
     /// This task's stripes from `offset` on, each with its split's mark.
@@ -99,16 +128,33 @@ impl InputFile {
     }
 
     /// Notes how much of what was loaded has been emitted.
-    pub fn note(&mut self, lines: &Lines) {
-        self.progress.reached.offset = lines.offset();
-        self.took_open_line |= lines.took_open_line();
+    pub fn note(&mut self, lines: &Lines, took_all: bool) {
+        (self.progress.reached.offset, self.took_open_line) = self.reached(Some(lines));
+        if let Some(whole) = &mut self.whole
+            && whole
+                .sequence
+                .as_ref()
+                .is_some_and(|sequence| sequence.has_ended() && (took_all || !sequence.is_in_record()))
+        {
+            self.progress.reached.offset = self.length;
+            whole.close();
+        }
+    }
+
+    /// How far this pass has come, and whether a line was taken without its ending.
+    fn reached(&self, lines: Option<&Lines>) -> (u64, bool) {
+        let (offset, is_open) = match (self.whole.as_ref().map(|whole| whole.sequence.as_ref()), lines) {
+            (None, Some(lines)) => (lines.offset(), lines.took_open_line()),
+            (Some(Some(sequence)), _) if sequence.has_ended() && !sequence.is_in_record() => {
+                (self.length, sequence.took_open_line())
+            }
+            _ => (self.progress.reached.offset, false),
+        };
+        (offset, self.took_open_line || is_open)
     }
 
     pub fn open(&mut self) -> io::Result<File> {
-        let file = File::open(&self.path)?;
-        if file.metadata()?.ino() != self.inode {
-            return Err(io::Error::other("it was replaced while it was being read"));
-        }
+        let file = open_same(&self.path, self.inode)?;
         if self.fingerprint.is_none() {
             self.fingerprint = Some(fingerprint(&file, self.length)?);
         }
@@ -117,13 +163,14 @@ impl InputFile {
 
     /// `lines` are those that are being emitted from it. A file that is untouched has no position.
     pub fn position(&self, lines: Option<&Lines>) -> Option<Position> {
-        let reached = self.progress.reached;
+        let (offset, took_open_line) = self.reached(lines);
         Some(Position {
             fingerprint: self.fingerprint?,
             name: self.name.clone(),
             length: self.length,
-            took_open_line: self.took_open_line || lines.is_some_and(Lines::took_open_line),
-            marks: self.progress.marks(lines.map_or(reached, |lines| Mark { offset: lines.offset(), ..reached })),
+            took_open_line,
+            marks: self.progress.marks(Mark { offset, ..self.progress.reached }),
+            bookmark: self.whole.as_ref().map(Whole::bookmark),
         })
     }
 
@@ -139,7 +186,10 @@ impl InputFile {
             "it has been replaced or edited".to_owned()
         } else if saved.took_open_line && !ends_line(&read(&file, saved.length..self.length.min(saved.length + 2))?) {
             "its last line, which had been read, has grown".to_owned()
+        } else if saved.bookmark.is_some() != self.whole.is_some() {
+            return Err(io::Error::other("its `format` or `encoding` has changed; start again with `--fresh`"));
         } else {
+            self.whole.iter_mut().zip(saved.bookmark).for_each(|(whole, bookmark)| whole.bookmark = bookmark);
             self.took_open_line |= saved.took_open_line && self.length == saved.length;
             return Ok(());
         };

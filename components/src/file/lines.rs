@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::layout::{BYTE_ORDER_MARK, LONGEST_RECORD, SAMPLE_BYTES, too_long};
+use crate::records::Malformed;
+
 /// A line belongs to the stripe in which it starts.
 pub(super) const STRIPE_BYTES: u64 = 64 << 10;
-/// Leaves room for the line in a tuple, and in a dead letter.
-const LONGEST_LINE: usize = 60 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The whole lines that start in one stripe, or in the rest of one.
 #[derive(Default)]
@@ -19,6 +19,16 @@ pub(super) struct Lines {
     /// Where in the file the text starts.
     start: u64,
     at: usize,
+    /// The line after the text, if loading had to stop at it.
+    unreadable: Option<Unreadable>,
+}
+
+struct Unreadable {
+    bytes: Vec<u8>,
+    cause: Malformed,
+    end: u64,
+    /// Whether it has no ending.
+    is_open: bool,
 }
 
 impl Lines {
@@ -29,6 +39,14 @@ impl Lines {
         let line = &rest[..memchr::memchr(b'\n', rest.as_bytes()).unwrap_or(rest.len())];
         self.at += line.len() + 1;
         Some(line.strip_suffix('\r').unwrap_or(line))
+    }
+
+    /// The line at which loading stopped, and why. Call it once there is no next line.
+    pub fn take_unreadable(&mut self) -> Option<(Vec<u8>, Malformed)> {
+        let Unreadable { bytes, cause, end, is_open } = self.unreadable.take()?;
+        self.clear();
+        (self.start, self.at) = (end, is_open.into());
+        Some((bytes, cause))
     }
 
     /// Where in the file the lines that have been taken end.
@@ -42,7 +60,7 @@ impl Lines {
     }
 
     pub fn clear(&mut self) {
-        self.at = 0;
+        (self.at, self.unreadable) = (0, None);
         self.text.clear();
         self.bytes.clear();
     }
@@ -52,9 +70,9 @@ impl Lines {
         self.clear();
         // The byte before them says whether a line starts at the first.
         let from = if starts.start <= BYTE_ORDER_MARK.len() as u64 { 0 } else { starts.start - 1 };
-        let mut input = ReadAt { file, at: from, end: length, cr_ends_lines: false };
+        let mut input = ReadAt::new(file, from..length);
         input.by_ref().take(starts.end - from).read_to_end(&mut self.bytes)?;
-        if !self.bytes.contains(&b'\n') && cr_ends_lines(file, length)? {
+        if !self.bytes.contains(&b'\n') && cr_ends_lines_of(file, length)? {
             input.cr_ends_lines = true;
             cr_to_lf(&mut self.bytes);
         }
@@ -69,31 +87,45 @@ impl Lines {
         self.start = from + start as u64;
         if start < self.bytes.len() && !self.bytes.ends_with(b"\n") {
             let last_line = memchr::memrchr(b'\n', &self.bytes).map_or(0, |newline| newline + 1);
-            BufReader::with_capacity(1024, input.take(LONGEST_LINE as u64 + 1)).read_until(b'\n', &mut self.bytes)?;
-            if self.bytes.len() - last_line > LONGEST_LINE {
-                return Err(bad_line(
-                    file,
-                    from + last_line as u64,
-                    &format!("is longer than {} MiB", LONGEST_LINE >> 20),
-                ));
+            let mut input = BufReader::with_capacity(1024, input);
+            input.by_ref().take(LONGEST_RECORD as u64 + 1).read_until(b'\n', &mut self.bytes)?;
+            if self.bytes.len() - last_line > LONGEST_RECORD {
+                let is_whole = self.bytes.ends_with(b"\n");
+                let rest = if is_whole { 0 } else { input.skip_until(b'\n')? };
+                let (bytes, end) =
+                    (self.bytes[last_line..][..SAMPLE_BYTES].to_vec(), from + (self.bytes.len() + rest) as u64);
+                self.unreadable = Some(Unreadable { bytes, cause: too_long(), end, is_open: false });
+                self.bytes.truncate(last_line);
             }
         }
-        match simdutf8::compat::from_utf8(&self.bytes[start..]) {
-            Ok(text) => self.text.push_str(text),
-            Err(error) => {
-                let at = from + (start + error.valid_up_to()) as u64;
-                return Err(bad_line(file, at, "is not UTF-8 text; save or convert the file as UTF-8"));
-            }
+        let mut lines = &self.bytes[start..];
+        loop {
+            let valid = match simdutf8::compat::from_utf8(lines) {
+                Ok(text) => break self.text.push_str(text),
+                Err(error) => error.valid_up_to(),
+            };
+            let (good, rest) = lines.split_at(memchr::memrchr(b'\n', &lines[..valid]).map_or(0, |newline| newline + 1));
+            let bad = rest.split_inclusive(|byte| *byte == b'\n').next().unwrap_or(rest);
+            let (end, is_open) = (self.start + (good.len() + bad.len()) as u64, !bad.ends_with(b"\n"));
+            let bytes = bad.trim_ascii_end().to_vec();
+            (self.unreadable, lines) = (Some(Unreadable { bytes, cause: Malformed::not_utf8(), end, is_open }), good);
         }
         Ok(())
     }
 }
 
-struct ReadAt<'a> {
+/// Reads part of a file without moving its cursor.
+pub(super) struct ReadAt<'a> {
     file: &'a File,
     at: u64,
     end: u64,
     cr_ends_lines: bool,
+}
+
+impl<'a> ReadAt<'a> {
+    pub fn new(file: &'a File, range: Range<u64>) -> Self {
+        Self { file, at: range.start.min(range.end), end: range.end, cr_ends_lines: false }
+    }
 }
 
 impl Read for ReadAt<'_> {
@@ -112,31 +144,43 @@ impl Read for ReadAt<'_> {
     }
 }
 
-/// Whether the file's first stripe has lines, and all of them end in CR alone, as some Mac programs save them.
-fn cr_ends_lines(file: &File, length: u64) -> io::Result<bool> {
+/// Whether a file's first stripe has lines, and all of them end in CR alone, as some Mac programs save them.
+pub(super) fn cr_ends_lines(first: &[u8]) -> bool {
+    !first.contains(&b'\n') && first.split_last().is_some_and(|(_, before)| before.contains(&b'\r'))
+}
+
+fn cr_ends_lines_of(file: &File, length: u64) -> io::Result<bool> {
     let mut first = Vec::new();
-    ReadAt { file, at: 0, end: length.min(STRIPE_BYTES), cr_ends_lines: false }.read_to_end(&mut first)?;
-    Ok(!first.contains(&b'\n') && first.split_last().is_some_and(|(_, before)| before.contains(&b'\r')))
+    ReadAt::new(file, 0..length.min(STRIPE_BYTES)).read_to_end(&mut first)?;
+    Ok(cr_ends_lines(&first))
 }
 
 fn cr_to_lf(bytes: &mut [u8]) {
     bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
 }
 
-/// Names the line that holds the byte at `offset`.
-pub(super) fn bad_line(file: &File, offset: u64, fault: &str) -> io::Error {
-    let before = BufReader::new(ReadAt {
-        file,
-        at: 0,
-        end: offset,
-        cr_ends_lines: cr_ends_lines(file, offset).unwrap_or(false),
-    })
-    .bytes()
-    .map_while(Result::ok);
-    io::Error::new(
-        io::ErrorKind::InvalidData,
-        format!("line {} {fault}", 1 + before.filter(|byte| *byte == b'\n').count()),
-    )
+/// Finds the numbers of lines, which stripes do not show. It goes on from the last one that it found.
+#[derive(Default)]
+pub(super) struct LineCounter {
+    offset: u64,
+    lines: u64,
+    ending: Option<u8>,
+}
+
+impl LineCounter {
+    pub fn line_at(&mut self, file: &File, offset: u64, length: u64) -> io::Result<u64> {
+        if self.ending.is_none() || offset < self.offset {
+            *self =
+                Self { ending: Some(if cr_ends_lines_of(file, length)? { b'\r' } else { b'\n' }), ..Self::default() };
+        }
+        let mut between = BufReader::new(ReadAt::new(file, self.offset..offset));
+        while let bytes @ [_, ..] = between.fill_buf()? {
+            let (length, endings) = (bytes.len(), memchr::memchr_iter(self.ending.unwrap_or(b'\n'), bytes).count());
+            between.consume(length);
+            (self.offset, self.lines) = (self.offset + length as u64, self.lines + endings as u64);
+        }
+        Ok(self.lines + 1)
+    }
 }
 
 #[cfg(test)]
@@ -177,13 +221,5 @@ mod tests {
         let expected: Vec<_> = (0..30_000).map(|number| format!("line {number}")).collect();
         assert_eq!(read(expected.join("\r").as_bytes()).unwrap(), expected);
         assert_eq!(read(b"10%\r100%\ndone").unwrap(), ["10%\r100%", "done"]);
-    }
-
-    #[test]
-    fn bad_text_is_refused_with_its_line() {
-        let bytes = ["fine\n".repeat(30_000).as_bytes(), b"caf\xe9\n"].concat();
-        assert!(read(&bytes).unwrap_err().to_string().starts_with("line 30001 is not UTF-8"));
-        let bytes = ["a\n", &"b".repeat(LONGEST_LINE + 1)].concat();
-        assert_eq!(read(bytes.as_bytes()).unwrap_err().to_string(), "line 2 is longer than 60 MiB");
     }
 }

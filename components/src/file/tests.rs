@@ -1,14 +1,18 @@
 //! Stops readers at any line, and starts others from their positions.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use gale_dataplane::Result;
 use tempfile::tempdir;
 
 use super::input::{InputFile, Position, SPLITS};
+use super::layout::Layout;
 use super::matching_files;
+use super::outlet::Outlet;
 use super::reader::Reader;
+use crate::records::{Format, Malformed, Record};
 
 #[derive(Default)]
 struct Job {
@@ -24,26 +28,16 @@ impl Job {
 
     /// Each task starts from what was saved, and takes at most `budget()` lines.
     fn run(&mut self, folder: &Path, tasks: u32, whole: bool, mut budget: impl FnMut() -> usize) -> Result {
-        let mut saved = Vec::new();
+        let (mut saved, mut layout) = (Vec::new(), Layout::of(Format::Lines, &[]));
         for task in 0..tasks {
             let files = matching_files(folder, "*")?.into_iter().map(|path| {
                 let name = path.file_name().unwrap().to_string_lossy().into_owned();
-                InputFile::new(name, path, task * SPLITS / tasks..(task + 1) * SPLITS / tasks, whole).unwrap()
+                InputFile::new(name, path, task * SPLITS / tasks..(task + 1) * SPLITS / tasks, whole, &layout).unwrap()
             });
-            let mut reader = Reader::new(files.collect(), self.passes);
+            let mut reader = Reader::new(files.collect(), self.passes, whole);
             reader.rewind(&self.saved)?;
-            reader.start();
             let most = self.lines.len().saturating_add(budget());
-            while self.lines.len() < most {
-                if let Some(line) = reader.lines.next() {
-                    self.lines.push(line.to_owned());
-                    continue;
-                }
-                reader.end_turn();
-                if reader.begin_turn()?.is_none() {
-                    break;
-                }
-            }
+            while self.lines.len() < most && reader.step(&mut layout, &mut self.lines)? {}
             saved.extend(reader.positions());
         }
         self.saved = saved;
@@ -53,6 +47,11 @@ impl Job {
     fn finish(&mut self, folder: &Path) -> Result {
         self.run(folder, 2, false, || usize::MAX)
     }
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    zipped.write_all(text.as_bytes()).and_then(|()| zipped.finish()).unwrap()
 }
 
 #[test]
@@ -68,7 +67,13 @@ fn every_line_is_read_once_a_pass_however_often_the_tasks_change() {
             let lines: Vec<_> = (0..[60, 1, 25, 3][file]).map(&mut line).collect();
             let ending = ["\n", "\r\n"][random.usize(..2)];
             let [mark, last] = ["\u{feff}", ending].map(|text| if random.bool() { text } else { "" });
-            fs::write(folder.path().join(file.to_string()), format!("{mark}{}{last}", lines.join(ending))).unwrap();
+            let text = format!("{mark}{}{last}", lines.join(ending));
+            let bytes = match random.u8(..5) {
+                0 => gzip(&text),
+                1 if !mark.is_empty() => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                _ => text.into_bytes(),
+            };
+            fs::write(folder.path().join(file.to_string()), bytes).unwrap();
             (0..job.passes).for_each(|_| expected.extend(lines.clone()));
         }
         for _ in 0..8 {
@@ -115,21 +120,69 @@ fn a_file_that_would_be_misread_is_refused_by_name() {
 }
 
 #[test]
+fn a_line_that_cannot_be_read_is_named_and_the_rest_are_read() {
+    let (folder, mut job) = (tempdir().unwrap(), Job::new(1));
+    let (fine, long) = ("fine\n".repeat(30_000), "b".repeat(61 << 20));
+    let parts = [fine.as_bytes(), b"caf\xe9\n\xff\nfine\n", long.as_bytes(), b"\nlast\n\xff"];
+    fs::write(folder.path().join("a"), parts.concat()).unwrap();
+    job.run(folder.path(), 1, false, || usize::MAX).and_then(|()| job.finish(folder.path())).unwrap();
+    let expected = [
+        "a, line 30001: it is not UTF-8 text",
+        "a, line 30002: it is not UTF-8 text",
+        "fine",
+        "a, line 30004: it is longer than 60 MiB",
+        "last",
+        "a, line 30006: it is not UTF-8 text",
+    ];
+    assert_eq!(job.lines[30_000..], expected);
+}
+
+#[test]
+fn joined_archives_are_read_whole_and_one_that_is_cut_short_is_refused() {
+    let (folder, mut job) = (tempdir().unwrap(), Job::new(1));
+    let joined = [gzip("1\n"), gzip("2\n")].concat();
+    fs::write(folder.path().join("a.gz"), &joined).unwrap();
+    job.finish(folder.path()).unwrap();
+    assert_eq!(job.lines, ["1", "2"]);
+    fs::write(folder.path().join("a.gz"), &joined[..joined.len() - 9]).unwrap();
+    assert!(Job::new(1).finish(folder.path()).unwrap_err().to_string().contains("/a.gz: "));
+}
+
+/// Takes each line for its event time, and notes whose turn it is.
+#[derive(Default)]
+struct Turns(String, Option<i64>);
+
+impl Outlet for Turns {
+    fn emit(&mut self, record: &Record<'_>) {
+        self.1 = gale_dataplane::event_time(gale_dataplane::AsValue::as_value(&record[0]));
+    }
+
+    fn refuse(&mut self, _: &[u8], _: &dyn std::fmt::Display, cause: Malformed) -> Result {
+        Err(cause.into())
+    }
+
+    fn take_time(&mut self) -> Option<i64> {
+        self.1.take()
+    }
+
+    fn read_split(&mut self, split: u64) {
+        self.0.push(['a', 'b', 'c'][split as usize]);
+    }
+
+    fn report(&mut self, message: String) {
+        self.0 += &message;
+    }
+}
+
+#[test]
 fn the_file_that_is_furthest_behind_in_event_time_is_read_next() {
-    let folder = tempdir().unwrap();
+    let (folder, mut layout) = (tempdir().unwrap(), Layout::of(Format::Lines, &[]));
     let files = [("a", 0, 3), ("b", 1, 3), ("c", 500_000, 1)].map(|(name, first, step)| {
         let path = folder.path().join(name);
         fs::write(&path, (0..50_000).map(|line| format!("{:015}\n", first + line * step)).collect::<String>()).unwrap();
-        InputFile::new(name.into(), path, 0..SPLITS, true).unwrap()
+        InputFile::new(name.into(), path, 0..SPLITS, true, &layout).unwrap()
     });
-    let (mut reader, mut turns) = (Reader::new(files.into(), 1), String::new());
-    reader.start();
-    while let Some(file) = reader.begin_turn().unwrap() {
-        turns.push(['a', 'b', 'c'][file]);
-        while let Some(line) = reader.lines.next() {
-            reader.latest = line.parse().ok();
-        }
-        reader.end_turn();
-    }
-    assert_eq!(turns, ["abc", &"ab".repeat(12), &"c".repeat(12)].concat());
+    let (mut reader, mut turns) = (Reader::new(files.into(), 1, true), Turns::default());
+    while reader.step(&mut layout, &mut turns).unwrap() {}
+    assert_eq!(turns.0, ["abc", &"ab".repeat(13), &"c".repeat(13)].concat());
 }

@@ -51,6 +51,11 @@ impl Decoder {
         &self.fields
     }
 
+    /// Whether a record is its text and nothing else.
+    pub(crate) fn changes_nothing(&self) -> bool {
+        self.format == Format::Lines && self.conversions.is_empty()
+    }
+
     /// Reads one message.
     pub fn decode<'a>(&mut self, message: &'a [u8]) -> Result<Record<'a>, Malformed> {
         let mut record = Record::default();
@@ -76,7 +81,7 @@ impl Decoder {
     fn decode_row(&mut self, text: &str, record: &mut Record<'_>) -> Result<(), Malformed> {
         let splitter = self.splitter.get_or_insert_with(|| Splitter::new(b','));
         let cells = match splitter.split(text.as_bytes(), true) {
-            Some(row) if row.lines > 0 && text.as_bytes()[row.length..].trim_ascii().is_empty() => row.cells?,
+            Some(row) if text.as_bytes()[row.length..].trim_ascii().is_empty() => row.cells?,
             _ => return Err(Malformed("it is not one row of CSV".to_owned())),
         };
         if cells.len() != self.fields.len() {

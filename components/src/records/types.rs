@@ -74,6 +74,10 @@ impl Conversions {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty()
+    }
+
     #[inline]
     pub fn apply(&self, record: &mut [Cell<'_>]) -> Result<(), Malformed> {
         for (place, name, wanted) in &self.fields {
