@@ -3,6 +3,9 @@
 mod artifact;
 mod cluster;
 mod drpc;
+mod expressions;
+mod files;
+mod pairs;
 mod peers;
 mod pystorm_rows;
 mod rows;
@@ -57,6 +60,10 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Compares the expression bolts with Rust bolts instead.
+    Expressions(pairs::Options),
+    /// Compares the `file` spout with bare parsers instead.
+    Files(pairs::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -70,6 +77,8 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Expressions(options)) => expressions::run(options),
+        Some(Child::Files(options)) => files::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),

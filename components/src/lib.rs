@@ -14,6 +14,7 @@ mod json_lines;
 mod kept;
 mod print;
 pub mod records;
+pub mod reference;
 mod shell;
 mod span;
 mod split;

@@ -37,6 +37,8 @@ pub(crate) struct Orders {
     pub completed: u64,
     /// Changes with [`Control::amended`].
     pub amendment: u32,
+    /// The last checkpoint of a topology that has been removed.
+    pub last_ever: Option<u64>,
     pub halt: Option<Halt>,
 }
 
@@ -122,6 +124,7 @@ impl Control {
             cut,
             completed: restored,
             amendment: 0,
+            last_ever: None,
             halt: None,
         };
         let (pulse, unreachable, has_changes, orders_version, trouble) = Default::default();

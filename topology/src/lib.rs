@@ -27,7 +27,7 @@ pub use catalogue::{Catalogue, ComponentType, Description, FieldUse, InputUse, O
 pub use check::{CheckOptions, Checked, IncludeReader, check};
 pub use config::{NodeSettings, config_notes, parse_config, parse_setting};
 pub use draft::{Draft, DraftComponent, DraftEdge, Kind};
-pub use file::{check_file, flatten};
+pub use file::{check_file, file_schema, flatten};
 pub use model::{
     Component, DEFAULT_STREAM, ERRORS_STREAM, Edge, Grouping, Guarantee, Options, Recovery, Role, Stream, TaskId,
     Topology, Traits, errors_stream,

@@ -109,6 +109,11 @@ pub enum Directive {
     Run(Plan),
     /// The topology is over: let tasks clean up, and exit.
     Stop,
+    /// The topology has been removed, so no checkpoint will follow this one: settle what is staged, and stop.
+    Removed {
+        /// The last one that it completed.
+        checkpoint: u64,
+    },
     /// A later incarnation has replaced this one: exit at once, and make nothing final.
     Fenced,
     /// Wait: this worker will take over from others.

@@ -6,6 +6,8 @@ use regex::Regex;
 
 const LONGEST_BYTES: usize = 4096;
 const DEEPEST: u16 = 32;
+/// The parser needs more for that depth than a usual thread has.
+const PARSER_STACK_BYTES: usize = 64 << 20;
 /// `field('Order Date')` reads a field whose name is no identifier.
 const FIELD_FUNCTION: &str = "field";
 /// Starts the variable that stands for a field. No author can write it, so nothing can shadow it.
@@ -24,6 +26,15 @@ pub(super) fn parse(source: &str, environment: &Env) -> Result<(IdedExpr, Vec<St
     if source.len() > LONGEST_BYTES {
         return Err(format!("has {} bytes; the limit is {LONGEST_BYTES}", source.len()));
     }
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(PARSER_STACK_BYTES);
+        let parser = parser.spawn_scoped(scope, || parse_here(source, environment));
+        let parsed = parser.map_err(|error| format!("cannot be compiled: {error}"))?.join();
+        parsed.unwrap_or_else(|_| Err("is not CEL".to_owned()))
+    })
+}
+
+fn parse_here(source: &str, environment: &Env) -> Result<(IdedExpr, Vec<String>), String> {
     let mut tree = environment.parser().max_recursion_depth(DEEPEST).parse(source).map_err(|errors| {
         let is_too_deep = errors.errors.iter().any(|error| format!("{error:?}").contains("ecursion limit"));
         match errors.errors.first() {

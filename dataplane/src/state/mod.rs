@@ -186,6 +186,11 @@ pub(crate) trait Managed {
         Ok(())
     }
 
+    /// The checkpoint with this segment will never be complete.
+    fn abort(&mut self, segment: &[u8]) -> Result {
+        Ok(())
+    }
+
     /// Whether it has changed since the last cut without the task having executed or emitted anything.
     fn has_changed(&self) -> bool {
         false

@@ -50,6 +50,11 @@ pub trait TwoPhaseSink {
     /// commit must change nothing. If the output is neither staged nor visible, return an error that names it.
     fn commit(&mut self, staged: Self::Staged) -> Result;
 
+    /// Removes staged output whose checkpoint can never be complete, because the topology was killed first.
+    fn abort(&mut self, _staged: Self::Staged) -> Result {
+        Ok(())
+    }
+
     /// Called once, after `prepare` and after this task has finished the commits of the checkpoint that it
     /// starts from. Whatever else this task staged in earlier attempts will be written again.
     fn discard_uncommitted(&mut self) -> Result {
@@ -81,5 +86,9 @@ impl<S: TwoPhaseSink> Managed for Staged<'_, S> {
         }
         let _logged = Logged::begin("commit");
         self.0.commit(codec::decode(segment)?)
+    }
+
+    fn abort(&mut self, segment: &[u8]) -> Result {
+        if segment.is_empty() { Ok(()) } else { self.0.abort(codec::decode(segment)?) }
     }
 }

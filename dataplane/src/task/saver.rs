@@ -212,6 +212,14 @@ impl Saver {
         Ok(())
     }
 
+    /// Gives up a cut that has not been committed, and never will be.
+    pub(super) fn abort(&mut self, instance: &mut (impl HasState + ?Sized)) -> Result {
+        let mut segments = std::mem::take(&mut self.uncommitted).into_iter();
+        instance.each_state(|name, state| {
+            segments.next().flatten().map_or(Ok(()), |segment| state.abort(&segment).map_err(named(name)))
+        })
+    }
+
     pub(super) fn is_restoring(&self) -> bool {
         self.inheritance.is_some()
     }

@@ -111,6 +111,13 @@ impl Attempts {
         }
     }
 
+    /// Tells the tasks which checkpoint was the topology's last.
+    pub fn end_at(&self, checkpoint: u64) {
+        if let Some((engine, _)) = &self.running {
+            engine.gauges.control.order(|orders| orders.last_ever = Some(checkpoint));
+        }
+    }
+
     /// Stops the current attempt, and says whether all of its executors returned in time.
     pub fn halt(&mut self, halt: Halt) -> bool {
         self.current.send_replace(None);

@@ -126,6 +126,10 @@ async fn work(factory: Arc<dyn Factory>) -> Result<(), WorkerError> {
                 }
                 Some(Directive::StandBy) => (),
                 Some(Directive::Stop) => break Halt::CleanUp,
+                Some(Directive::Removed { checkpoint }) => {
+                    attempts.end_at(checkpoint);
+                    break Halt::CleanUp;
+                }
                 Some(Directive::Fenced) | None => break Halt::Abandon,
             },
             // The topology lives on without this process, so nothing is made final.

@@ -114,6 +114,8 @@ pub enum Command {
         /// Where to write it [default: NAME-TIME.savepoint]
         file: Option<PathBuf>,
     },
+    /// List the built-in spouts and bolts, with their options
+    Components(super::components::ComponentsArguments),
     /// Print an API token, or revoke one
     Token(super::security::TokenArguments),
     /// Keep passwords and keys for a topology, which refers to them as ${secret:NAME}

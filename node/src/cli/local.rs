@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use gale_components::bad_records::BAD_RECORDS;
 use gale_connectors::BUILT_INS;
 use gale_topology::{Checked, Topology};
 use gale_ui::text::count;
 use gale_wire::api::Totals;
-use gale_wire::report::{Counts, TaskReport};
+use gale_wire::report::{Counts, Metric, TaskReport};
 use serde::Serialize;
 use serde_json::json;
 
@@ -20,9 +21,11 @@ use super::submit::guarantee_and_notes;
 
 /// One component's counts over the whole run.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Row<'a> {
     id: &'a str,
     executed: u64,
+    bad_records: u64,
     #[serde(flatten)]
     totals: Totals,
 }
@@ -52,7 +55,7 @@ pub fn run(file: &Path, state_dir: Option<PathBuf>, reading: &Reading, output: O
         });
         return output.result(&value, "");
     }
-    let cells = rows.iter().map(|Row { id, executed, totals }| {
+    let cells = rows.iter().map(|Row { id, executed, bad_records, totals }| {
         [
             id.to_string(),
             count(*executed),
@@ -60,9 +63,10 @@ pub fn run(file: &Path, state_dir: Option<PathBuf>, reading: &Reading, output: O
             count(totals.acked),
             count(totals.failed),
             count(totals.late),
+            count(*bad_records),
         ]
     });
-    let counts = table(["COMPONENT", "EXECUTED", "EMITTED", "ACKED", "FAILED", "LATE"], cells);
+    let counts = table(["COMPONENT", "EXECUTED", "EMITTED", "ACKED", "FAILED", "LATE", "BAD"], cells);
     tell(&format!("{name} ended after {seconds:.2} s\n{counts}"));
     Ok(())
 }
@@ -70,9 +74,14 @@ pub fn run(file: &Path, state_dir: Option<PathBuf>, reading: &Reading, output: O
 fn rows<'a>(topology: &'a Topology, reports: &[TaskReport]) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     for (component, tasks) in topology.task_ranges() {
-        let mut counts = Counts::default();
-        reports.iter().filter(|report| tasks.contains(&report.task)).for_each(|report| counts += report.counts);
-        rows.push(Row { id: &component.id, executed: counts.executed, totals: counts.into() });
+        let (mut counts, mut bad_records) = (Counts::default(), 0);
+        for report in reports.iter().filter(|report| tasks.contains(&report.task)) {
+            counts += report.counts;
+            if let Some(Metric::Counter(count)) = report.metrics.get(BAD_RECORDS) {
+                bad_records += count;
+            }
+        }
+        rows.push(Row { id: &component.id, executed: counts.executed, bad_records, totals: counts.into() });
     }
     rows
 }

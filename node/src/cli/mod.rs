@@ -5,6 +5,7 @@ mod backup;
 mod bundle;
 mod client;
 mod cluster;
+mod components;
 mod credentials;
 mod dev;
 mod error;
@@ -78,6 +79,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Deactivate(target) => manage::switch(&connect(&target.address)?, &target.name, "deactivate", output),
         Command::Kill { wait, target } => manage::kill(&connect(&target.address)?, &target.name, wait, output),
         Command::Savepoint { target, file } => savepoint::run(&connect(&target.address)?, &target.name, file, output),
+        Command::Components(arguments) => components::run(&arguments, output),
         Command::Token(arguments) => security::token(arguments, secret_file, output),
         Command::Secret(command) => security::secret(command, secret_file, output),
         Command::RotateSecret(command) => security::rotate(command, secret_file, output),

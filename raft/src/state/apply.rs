@@ -156,8 +156,8 @@ impl ClusterState {
             Arc::make_mut(&mut record).note_committed(committed);
             self.keep(&record, at_millis);
             let incarnations = record.workers().filter_map(|(_, _, worker)| Some(worker?.incarnation)).collect();
-            let request = record.submission.request.clone();
-            self.removed.push_back(Arc::new(Removed { id: id.to_owned(), request, incarnations }));
+            let (request, checkpoint) = (record.submission.request.clone(), record.checkpoint_number());
+            self.removed.push_back(Arc::new(Removed { id: id.to_owned(), request, incarnations, checkpoint }));
             if self.removed.len() > REMOVED_KEPT {
                 self.removed.pop_front();
             }

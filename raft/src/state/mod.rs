@@ -76,6 +76,7 @@ struct Removed {
     id: String,
     request: String,
     incarnations: Vec<u64>,
+    checkpoint: u64,
 }
 
 impl ClusterState {
@@ -123,11 +124,11 @@ impl ClusterState {
     }
 
     fn directive_without_topology(&self, worker: &WorkerId) -> Option<Directive> {
-        let was_current = |removed: &Arc<Removed>| {
+        let was_current = |removed: &&Arc<Removed>| {
             removed.id == worker.topology && removed.incarnations.contains(&worker.incarnation)
         };
-        if self.removed.iter().any(was_current) {
-            return Some(Directive::Stop);
+        if let Some(removed) = self.removed.iter().find(was_current) {
+            return Some(Directive::Removed { checkpoint: removed.checkpoint });
         }
         self.is_gone(&worker.topology).then_some(Directive::Fenced)
     }

@@ -4,9 +4,11 @@ mod filter;
 mod flux;
 mod includes;
 mod read;
+mod schema;
 mod values;
 
 use self::filter::Filter;
+pub use self::schema::file_schema;
 use crate::{Catalogue, CheckOptions, Checked, Problems, Source, check};
 
 /// Reads and validates the text of a topology file.

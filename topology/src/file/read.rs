@@ -7,10 +7,10 @@ use crate::{
     scheduling,
 };
 
-const FILE_KEYS: &[&str] =
+pub(super) const FILE_KEYS: &[&str] =
     &["name", "spouts", "bolts", "streams", "config", "includes", "components", "topologySource", "workerHooks"];
 
-const COMPONENT_KEYS: &[&str] = &[
+pub(super) const COMPONENT_KEYS: &[&str] = &[
     "id",
     "type",
     "options",
@@ -31,7 +31,7 @@ const COMPONENT_KEYS: &[&str] = &[
     "factoryArgs",
 ];
 
-const GROUPINGS: [&str; 8] =
+pub(super) const GROUPINGS: [&str; 8] =
     ["SHUFFLE", "FIELDS", "PARTIAL_KEY", "ALL", "GLOBAL", "NONE", "DIRECT", "LOCAL_OR_SHUFFLE"];
 
 pub(super) fn draft(root: Source, catalogue: &dyn Catalogue) -> Result<Draft, Problems> {

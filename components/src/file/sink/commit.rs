@@ -42,6 +42,13 @@ pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// A power cut must not take a new folder away with the files in it.
+pub(super) fn make_folder(folder: &Path) -> io::Result<()> {
+    let new = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(folder)?;
+    folder.ancestors().skip(1).take(new).try_for_each(sync_folder)
+}
+
 pub(super) fn make_final(folder: &Path, open: &str, name: &str) -> io::Result<()> {
     if_present(fs::rename(folder.join(open), folder.join(name))).map(drop)
 }
@@ -57,6 +64,10 @@ impl Staged {
             }
         }
         sync_folder(&self.folder)
+    }
+
+    pub(super) fn abort(&self) -> io::Result<()> {
+        self.pieces.iter().try_for_each(|piece| if_present(fs::remove_file(self.folder.join(&piece.staged))).map(drop))
     }
 
     /// Says whether the piece was still there.

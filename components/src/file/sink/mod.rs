@@ -44,7 +44,7 @@ pub(crate) struct SinkOptions {
     #[serde(default, deserialize_with = "crate::builtin::names")]
     fields: Vec<String>,
     /// The largest that a file may be, unless it has one row, such as `10MB`. By default `128MiB`.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("type" = ["string", "integer"]))]
     roll_size: Option<ByteSize>,
     /// How long after its first row a file becomes final. By default a tenth of the task's age, up to `1m`.
     #[schemars(with = "Option<String>")]
@@ -104,7 +104,7 @@ impl Bolt for FileSink {
         let mut encoder = Encoder::new(format, fields).map_err(Error::fatal)?;
         encoder.prepare(context)?;
         let folder = std::path::absolute(context.path(path)).map_err(file_error(path))?;
-        std::fs::create_dir_all(&folder).map_err(file_error(&folder))?;
+        commit::make_folder(&folder).map_err(file_error(&folder))?;
         let (name, component) = (&context.topology().name, context.component().id.clone());
         let plan = Plan {
             folder,
@@ -153,6 +153,10 @@ impl TwoPhaseSink for FileSink {
 
     fn commit(&mut self, staged: Staged) -> Result {
         self.with_files(|files| files.commit(staged))
+    }
+
+    fn abort(&mut self, staged: Staged) -> Result {
+        self.with_files(|_| staged.abort())
     }
 
     fn discard_uncommitted(&mut self) -> Result {

@@ -29,6 +29,13 @@ impl BoltTask {
         self.with_saver("a checkpoint", |saver, bolt| saver.save_more(bolt, is_whole)).unwrap_or(false) || cuts
     }
 
+    /// A kill that does not wait can fall between a cut and the news of its checkpoint.
+    pub(super) fn settle_staged(&mut self) {
+        if let Some(last) = self.life.control.orders().last_ever {
+            self.with_saver("commit", |saver, bolt| saver.commit(bolt, last).and_then(|()| saver.abort(bolt)));
+        }
+    }
+
     fn with_saver<T>(
         &mut self,
         doing: &str,

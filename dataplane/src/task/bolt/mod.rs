@@ -236,6 +236,7 @@ impl Task for BoltTask {
             self.send_everything();
         }
         if halt == Halt::CleanUp {
+            self.settle_staged();
             self.call("cleanup", |bolt, _| bolt.cleanup());
         }
         let Some(bolt) = self.bolt.take() else { return };

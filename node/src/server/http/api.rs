@@ -40,6 +40,10 @@ impl Parameters {
     }
 }
 
+pub async fn components() -> Json<Value> {
+    Json(json!({ "components": gale_components::reference::list(&gale_connectors::BUILT_INS) }))
+}
+
 pub async fn health(State(node): State<Arc<Node>>) -> Json<Value> {
     Json(json!({ "name": node.member.name, "ready": node.outbox.is_heard() }))
 }

@@ -53,6 +53,7 @@ fn routes() -> Router<Arc<Node>> {
         .route("/topology/{id}", get(pages::topology))
         .route("/api/v1/cluster/summary", get(api::cluster))
         .route("/api/v1/cluster/configuration", get(api::configuration))
+        .route("/api/v1/components", get(api::components))
         .route("/api/v1/nimbus/summary", get(api::nimbuses))
         .route("/api/v1/supervisor/summary", get(api::supervisors))
         // The parts have limits of their own.

@@ -226,7 +226,7 @@ impl Running {
         let is_unannounced = directive.is_none()
             && state.topologies.get(&self.worker.topology).is_some_and(|record| record.process(&self.worker).is_some());
         self.is_late |= is_unannounced && now - self.since >= START_LIMIT;
-        let is_finishing = directive == Some(Directive::Stop);
+        let is_finishing = matches!(directive, Some(Directive::Stop | Directive::Removed { .. }));
         if is_stopping || is_finishing {
             self.kill_at.get_or_insert(now + GRACE);
         }

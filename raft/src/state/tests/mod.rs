@@ -158,6 +158,6 @@ fn a_kill_drains_what_runs_and_only_the_last_workers_clean_up() {
     let activate = Command::SetActive { topology: ID.into(), active: true };
     assert_eq!(state.apply(activate), Outcome::Refused(Refusal::Over("words".into())));
     state.apply(Command::Remove { topology: ID.into(), committed: 0, at_millis: 0 });
-    assert_eq!(state.directive(&worker(0, 1)), Some(Directive::Stop));
+    assert_eq!(state.directive(&worker(0, 1)), Some(Directive::Removed { checkpoint: 0 }));
     assert_eq!(state.directive(&worker(1, 2)), Some(Directive::Fenced));
 }
