@@ -7,6 +7,7 @@ use crate::records::csv::{Cells, Splitter};
 use crate::records::{Malformed, Record};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+const TOTAL_LABELS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
 /// How many lines of title may come before the header, not counting empty ones.
 const MOST_TITLE_LINES: usize = 100;
 
@@ -142,6 +143,18 @@ impl Columns {
         self.header.get(1).is_some_and(|second| second == cells.get(1))
             && cells.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(self.header.iter().map(String::as_str))
     }
+}
+
+/// Refuses a last row that adds up the others, which would count everything twice.
+#[cold]
+pub(super) fn refuse_totals(cells: Cells<'_>) -> Result<Cells<'_>, Malformed> {
+    let mut filled = cells.iter().filter(|cell| !cell.trim().is_empty());
+    let has_label = filled.next().is_some_and(|label| TOTAL_LABELS.contains(&essence(label).as_str()));
+    let mut rest = filled.peekable();
+    if has_label && rest.peek().is_some() && rest.all(|cell| !cell.contains(char::is_alphabetic)) {
+        return Err(Malformed("it looks like the totals of the rows above it".to_owned()));
+    }
+    Ok(cells)
 }
 
 /// A space before a quote has kept the parser from seeing it.

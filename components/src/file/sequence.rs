@@ -187,7 +187,10 @@ fn next_row(
         },
     };
     let mut record = Record::default();
-    let mut emitted = row.cells.and_then(|cells| columns.pick(cells, &mut record));
+    let is_filler = |byte: &u8| byte.is_ascii_whitespace() || b",;|".contains(byte);
+    let is_last = feed.ended && pending[row.length..].iter().all(is_filler);
+    let cells = if is_last { row.cells.and_then(header::refuse_totals) } else { row.cells };
+    let mut emitted = cells.and_then(|cells| columns.pick(cells, &mut record));
     if let Ok(true) = emitted {
         emitted = conversions.apply(&mut record).map(|()| outlet.emit(&record)).map(|()| true);
     }
@@ -248,6 +251,12 @@ mod tests {
             "6|e",
         ];
         assert_eq!(csv(*b"user_id,note\n1,\"a\nb\"\n2\n3,caf\xe9\n4,c,d\n5,\"d\n6,e\n").unwrap(), expected);
+    }
+
+    #[test]
+    fn a_last_row_of_totals_is_not_taken_for_data() {
+        let expected = ["total|1", "7|2", "a, line 4: it looks like the totals of the rows above it"];
+        assert_eq!(csv("user_id;note\ntotal;1\n7;2\nGrand Total:;3,0\n;\n").unwrap(), expected);
     }
 
     #[test]

@@ -98,8 +98,9 @@ impl Conversions {
             (_, Value::Null) | (Type::Text, Value::Text(_)) => return Ok(None),
             (Type::Text, _) => return serde_json::to_string(&value).map(Cell::Text).map(Some).or(Err("is not text")),
             (_, Value::Text(text)) if text.trim_start().is_empty() => Value::Null,
-            (Type::Number, Value::Text(text)) => number(text)?,
-            (Type::Number, Value::Int(_) | Value::Unsigned(_) | Value::Float(_)) => return Ok(None),
+            (Type::Number, Value::Text(text)) => float(number(text)?),
+            (Type::Number, Value::Int(int)) => float(Value::Int(int)),
+            (Type::Number, Value::Unsigned(_) | Value::Float(_)) => return Ok(None),
             (Type::Number, _) => return Err("is not a number"),
             (Type::Integer, Value::Text(text)) => integer(number(text)?)?,
             (Type::Integer, _) => integer(value)?,
@@ -115,8 +116,18 @@ impl Conversions {
     }
 }
 
+/// Below this, every integer is a float.
+const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// `5` and `5.0` become the same, so that they are one key and divide alike.
+fn float(number: Value<'static>) -> Value<'static> {
+    match number {
+        Value::Int(int) if (int as f64).abs() < EXACT => Value::Float(int as f64),
+        _ => number,
+    }
+}
+
 fn integer(value: Value<'_>) -> Result<Value<'static>, &'static str> {
-    const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     match value {
         Value::Int(int) => Ok(Value::Int(int)),
         Value::Unsigned(int) => Ok(Value::Unsigned(int)),

@@ -82,7 +82,12 @@ impl ClusterState {
                     self.take_over(Arc::unwrap_or_clone(record), at_millis);
                 }
                 // Nodes hold the blobs for this request until they see that it has been dealt with.
-                self.removed.push_back(Arc::new(Removed { id: String::new(), request, incarnations: Vec::new() }));
+                self.removed.push_back(Arc::new(Removed {
+                    id: String::new(),
+                    request,
+                    incarnations: Vec::new(),
+                    checkpoint: 0,
+                }));
             }
         }
         Ok(Outcome::Done)

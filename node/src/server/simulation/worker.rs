@@ -51,7 +51,7 @@ pub async fn run(Start { worker, pid, nodes, takes_checkpoints }: Start) {
         loop {
             tokio::select! {
                 directive = directives.recv() => match directive {
-                    Some(Directive::Stop | Directive::Fenced) | None => return,
+                    Some(Directive::Stop | Directive::Removed { .. } | Directive::Fenced) | None => return,
                     Some(Directive::Run(plan)) => model.follow(plan),
                     Some(_) => {}
                 },
