@@ -4,11 +4,15 @@ mod artifact;
 mod changes;
 mod cluster;
 mod drpc;
+mod expressions;
+mod files;
+mod pairs;
 mod peers;
 mod pystorm_rows;
 mod recovery;
 mod rows;
 mod rust_rows;
+mod scheduler;
 mod state;
 mod table;
 mod usage;
@@ -61,8 +65,14 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Compares the expression bolts with Rust bolts instead.
+    Expressions(pairs::Options),
+    /// Compares the `file` spout with bare parsers instead.
+    Files(pairs::Options),
     /// Measures the time to recover from each kind of death instead.
     Recovery(recovery::Options),
+    /// Measures the scheduler's speed, and the traffic between nodes, instead.
+    Scheduler(scheduler::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -77,7 +87,10 @@ fn main() -> ExitCode {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Changes(options)) => changes::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Expressions(options)) => expressions::run(options),
+        Some(Child::Files(options)) => files::run(options),
         Some(Child::Recovery(options)) => recovery::run(options),
+        Some(Child::Scheduler(options)) => scheduler::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),

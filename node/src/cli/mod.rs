@@ -6,6 +6,7 @@ mod bundle;
 mod change;
 mod client;
 mod cluster;
+mod components;
 mod credentials;
 mod dev;
 mod error;
@@ -80,6 +81,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Kill { wait, target } => manage::kill(&connect(&target.address)?, &target.name, wait, output),
         Command::Change(command) => change::run(command, connect, output),
         Command::Savepoint { target, file } => savepoint::run(&connect(&target.address)?, &target.name, file, output),
+        Command::Components(arguments) => components::run(&arguments, output),
         Command::Token(arguments) => security::token(arguments, secret_file, output),
         Command::Secret(command) => security::secret(command, secret_file, output),
         Command::RotateSecret(command) => security::rotate(command, secret_file, output),
