@@ -1,9 +1,12 @@
 //! Word count in Gale, in timely dataflow and in a plain loop: the same input, interleaved, every result checked.
 
 mod artifact;
+mod beside;
 mod cluster;
 mod drpc;
+mod kafka;
 mod peers;
+mod postgres;
 mod pystorm_rows;
 mod rows;
 mod rust_rows;
@@ -57,6 +60,10 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Compares the Kafka spout and bolt with the bare client instead.
+    Kafka(beside::Options),
+    /// Compares the PostgreSQL bolt with the bare client instead.
+    Postgres(beside::Options),
     /// Measures checkpoints and restores instead.
     State,
     /// Compares sliding windows with tumbling ones instead.
@@ -70,6 +77,8 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Kafka(options)) => kafka::run(options),
+        Some(Child::Postgres(options)) => postgres::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),
         Some(Child::Peer(part)) => peers::play(part),

@@ -187,6 +187,10 @@ impl Control {
         self.news.ring();
     }
 
+    pub fn put_timeouts_off(&self) {
+        self.directory.notify(&Notice::Stalled, true);
+    }
+
     pub fn trouble(&self) -> Option<Phase> {
         self.trouble.lock().clone()
     }

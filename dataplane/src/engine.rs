@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
-use gale_topology::{TaskId, Topology};
+use gale_topology::{Role, TaskId, Topology};
 use gale_wire::report::{Phase, TaskReport, Uptake};
 use parking_lot::Mutex;
 
@@ -133,6 +133,18 @@ impl Gauges {
         all.min_by_key(|uptake| (uptake.refusal.is_none(), uptake.number)).unwrap_or_default()
     }
 
+    /// What is holding the worker up, if anything.
+    pub fn obstacle(&self) -> Option<String> {
+        let of_task = |task: &Arc<Monitor>| Some(format!("`{}`: {}", task.component, task.waits.cause()?));
+        let unreachable = self.control.unreachable.lock().values().next().cloned();
+        unreachable.or_else(|| self.monitors.iter().find_map(of_task))
+    }
+
+    fn has_stalled_bolt(&self) -> bool {
+        let stalled = self.monitors.iter().filter(|task| task.waits.cause().is_some());
+        stalled.filter_map(|task| self.job.topology.component(&task.component)).any(|any| any.role == Role::Bolt)
+    }
+
     pub fn tasks(&self) -> Vec<TaskReport> {
         self.monitors.iter().map(|monitor| monitor.read()).collect()
     }
@@ -206,6 +218,9 @@ fn beat(gauges: &Gauges) {
             control.note_changes();
         }
         control.poll_checkpoint();
+        if beats == 0 && gauges.has_stalled_bolt() {
+            control.put_timeouts_off();
+        }
         if let Some(limit) = gauges.job.memory_limit.filter(|_| beats + 1 == PULSES_FOR_MEMORY) {
             memory::check(gauges, limit);
         }

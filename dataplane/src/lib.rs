@@ -30,6 +30,7 @@ pub use api::metrics::{Counter, Gauge, Timer};
 pub use api::output::{Emission, Output};
 pub use api::spout::{AckListener, Next, Spout};
 pub use api::spout_output::{SpoutEmission, SpoutOutput};
+pub use api::waiting::Obstacle;
 pub use checkpoint::blob::BlobError;
 pub use engine::RunError;
 pub use flow::batch::MAX_TUPLE_BYTES;

@@ -280,6 +280,7 @@ impl<'a> Wiring<'a> {
         let fresh = || (WakeFlag::new(Arc::clone(&bell)), Arc::new(Monitor::new(seat, task)));
         let (wake, monitor) = self.job.keep.lock().tasks.entry(task).or_insert_with(fresh).clone();
         monitor.questions.bell.get_or_init(|| Arc::clone(&bell));
+        *monitor.waits.control.lock() = Arc::downgrade(&gauges.control);
         gauges.monitors.push(Arc::clone(&monitor));
         let control = || Arc::clone(&gauges.control);
         let context = Context {

@@ -8,15 +8,21 @@ mod command_line;
 mod crashes;
 mod dev;
 mod files;
+#[cfg(feature = "full")]
+mod kafka;
 mod membership;
 mod multilang;
 mod pages;
 mod placement;
+#[cfg(feature = "full")]
+mod postgres;
 mod queries;
 mod recovery;
 mod rust;
 mod savepoints;
 mod security;
+#[cfg(feature = "full")]
+mod sinks;
 mod windows;
 mod word_count;
 

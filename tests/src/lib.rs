@@ -24,6 +24,7 @@ mod network;
 mod port;
 mod process;
 mod sandbox;
+pub mod servers;
 mod status;
 mod text;
 mod topology;

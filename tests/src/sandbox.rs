@@ -139,7 +139,8 @@ impl Sandbox {
         let is_log = |path: &PathBuf| path.extension().is_some_and(|end| end == "log" || end == "err");
         for path in files_under(self.root.path()).into_iter().filter(is_log) {
             let text = read_lossy(&path);
-            let lines: Vec<_> = text.lines().collect();
+            // A Kafka broker's data is in binary `.log` files.
+            let lines: Vec<_> = if text.contains('\0') { Vec::new() } else { text.lines().collect() };
             if !lines.is_empty() {
                 eprintln!("\n==> {} <==", path.display());
             }

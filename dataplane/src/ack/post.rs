@@ -28,6 +28,8 @@ pub(crate) enum Notice {
     AllLost,
     /// A loop is filling up: pause briefly. It lapses by itself, so it cannot get stuck.
     Hold,
+    /// A bolt waits for another system, which is no fault of any tuple: put time-outs off.
+    Stalled,
     /// This checkpoint has begun. It is for the other workers rather than for a spout.
     Checkpoint(u64),
     /// The result of a call that this spout task emitted.
@@ -107,7 +109,7 @@ impl Directory {
         let addressees = match notice {
             Notice::Failed(root, _) | Notice::Lost(root) | Notice::Extend(root) => self.mailbox_of(root.task()),
             Notice::Answer { task, .. } => self.mailbox_of(*task),
-            Notice::AllLost | Notice::Hold => &self.mailboxes,
+            Notice::AllLost | Notice::Hold | Notice::Stalled => &self.mailboxes,
             Notice::Checkpoint(_) => &self.mailboxes[..self.mailboxes.partition_point(|mailbox| !mailbox.local)],
         };
         for mailbox in addressees.iter().filter(|mailbox| mailbox.local || relay) {

@@ -9,3 +9,4 @@ pub(crate) mod metrics;
 pub(crate) mod output;
 pub(crate) mod spout;
 pub(crate) mod spout_output;
+pub(crate) mod waiting;

@@ -62,7 +62,7 @@ impl<'a> SpoutOutput<'a> {
 
     /// Says how the spout stands with a split. Name every split before the first emit.
     pub fn set_split(&mut self, split: u64, state: SplitState) {
-        self.with_source(|source| source.splits.set(split, state));
+        self.with_source(|source| source.set_split(split, state));
     }
 
     /// Says that a failed id will not be emitted again, so that windows need not wait for it.

@@ -43,6 +43,8 @@ pub(crate) enum Marker {
     Barrier { checkpoint: u64 },
     /// How far event time has come.
     Time(Watermark),
+    /// The tuples that follow are out of their source's order, until the next [`Self::Time`].
+    Mixed,
     /// One round of a loop's search for its own end, with the last round in which any of its tasks worked.
     Probe { epoch: u64, round: u64, last_busy: u64 },
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::api::context::Seat;
 use crate::api::metrics::Registry;
+use crate::api::waiting::Waits;
 use crate::control::Control;
 use crate::requests::{Calls, Questions};
 
@@ -29,6 +30,7 @@ pub(crate) struct Monitor {
     /// The settings that its instance knows, which may have outlived an attempt.
     pub told: Mutex<Arc<Seat>>,
     pub uptake: Mutex<Uptake>,
+    pub waits: Waits,
     /// The figures in the checkpoint that this attempt started from.
     baseline: Mutex<Option<TaskReport>>,
     committed: AtomicU64,
@@ -54,6 +56,7 @@ impl Monitor {
             questions: Questions::default(),
             told: Mutex::new(Arc::clone(seat)),
             uptake: Mutex::default(),
+            waits: Waits::default(),
             report: Mutex::new(report.clone()),
             blank: report,
             baseline: Mutex::new(None),

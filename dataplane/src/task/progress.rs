@@ -44,7 +44,7 @@ impl Progress {
         self.has_markers = true;
         let marks = &mut self.lanes[lane];
         match marker {
-            Marker::Barrier { .. } | Marker::Time(_) => (),
+            Marker::Barrier { .. } | Marker::Time(_) | Marker::Mixed => (),
             Marker::Drain { epoch } => marks.drained = Some(epoch),
             Marker::End { epoch, complete, .. } => marks.ended = Some((epoch, complete)),
             Marker::Probe { epoch, round, last_busy } => marks.probe = Some(Probe { epoch, round, last_busy }),

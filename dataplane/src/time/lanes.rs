@@ -26,6 +26,8 @@ struct Lane {
     heard_at: Instant,
     /// Where the time field first exists, each lane is a split.
     split: Split,
+    /// The latest time among the tuples that came out of order.
+    latest_mixed: Option<i64>,
 }
 
 pub(crate) struct LaneTimes {
@@ -51,6 +53,7 @@ impl LaneTimes {
             heard: None,
             heard_at: now,
             split: Split::default(),
+            latest_mixed: None,
         };
         Self {
             lanes: lanes.iter().map(lane).collect(),
@@ -70,12 +73,17 @@ impl LaneTimes {
             Marker::End { complete: true, .. } => {
                 Watermark { time: lane.heard.and_then(|heard| heard.time), idle: true }
             }
+            Marker::Mixed => return (lane.heard, self.input) = (None, None),
             _ => return,
         };
         lane.has_ended = matches!(marker, Marker::End { .. });
         if lane.heard.replace(watermark).is_none() {
             // What came before was not in its source's order.
-            lane.split = Split::default();
+            lane.latest_mixed = lane.latest_mixed.max(std::mem::take(&mut lane.split).watermark(self.idle_after).time);
+        }
+        if watermark.idle && lane.latest_mixed.is_some() {
+            // Every split has been read to its end, so the furthest counts.
+            lane.split.heard(lane.latest_mixed.take());
         }
         // Silence counts only while the sender is seen to send elsewhere, never while it is held back.
         let since = now - std::mem::replace(&mut lane.heard_at, now);
@@ -114,6 +122,11 @@ impl LaneTimes {
         let is_due = self.announcer.offer(output, now);
         self.busy_since = if is_due && is_busy { self.busy_since.or(Some(now)) } else { None };
         (is_due && !is_busy).then(|| self.announcer.take(now)).flatten()
+    }
+
+    /// Whether to pass [`Marker::Mixed`] on.
+    pub fn retract(&mut self) -> bool {
+        !self.is_origin && self.announcer.retract()
     }
 
     /// For a task that can send nothing now.

@@ -99,6 +99,12 @@ impl Announcer {
         }
     }
 
+    /// Takes back the word that tuples are in order, and says whether it had been given.
+    pub fn retract(&mut self) -> bool {
+        self.offered = None;
+        self.sent.take_if(|(sent, _)| sent.time.is_none()).is_some()
+    }
+
     /// Drops what was offered, when the task will send no more.
     pub fn withdraw(&mut self) {
         self.offered = None;

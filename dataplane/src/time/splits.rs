@@ -90,9 +90,14 @@ impl Splits {
         self.splits.iter().any(|split| split.state == SplitState::CaughtUp && split.silence < self.idle_after)
     }
 
-    /// `None` while a spout that does not know the times mixes, or has yet to start, splits that are behind.
+    /// Whether a spout that does not know the times mixes, or has yet to start, splits that are behind.
+    pub fn is_mixed(&self, knows_times: bool) -> bool {
+        !knows_times && self.splits.iter().filter(|split| split.state == SplitState::Behind).nth(1).is_some()
+    }
+
+    /// `None` while it [is mixed](Self::is_mixed).
     pub fn watermark(&self, knows_times: bool) -> Option<Watermark> {
-        let in_order = knows_times || self.splits.iter().filter(|split| split.state == SplitState::Behind).count() <= 1;
-        Watermark::combine(self.splits.iter().map(|split| split.watermark(self.idle_after))).filter(|_| in_order)
+        let all = self.splits.iter().map(|split| split.watermark(self.idle_after));
+        Watermark::combine(all).filter(|_| !self.is_mixed(knows_times))
     }
 }

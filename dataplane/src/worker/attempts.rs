@@ -183,7 +183,7 @@ impl Attempts {
             phase: failed.or(gauges.map(|gauges| gauges.phase())).unwrap_or_default(),
             saved: self.saved.clone(),
             committed: gauges.map_or(0, |gauges| gauges.committed()),
-            obstacle: gauges.and_then(|gauges| gauges.control.unreachable.lock().values().next().cloned()),
+            obstacle: gauges.and_then(|gauges| gauges.obstacle()),
             uptake: gauges.map(|gauges| gauges.uptake()).unwrap_or_default(),
             tasks: Vec::new(),
         }

@@ -126,6 +126,9 @@ impl BoltTask {
                     match marker {
                         Marker::Barrier { checkpoint } => _ = self.life.control.begin_checkpoint(checkpoint),
                         Marker::End { has_news: true, .. } if !self.progress.has_ended(lane) => self.finished = false,
+                        Marker::Mixed if self.times.as_mut().is_some_and(LaneTimes::retract) => {
+                            self.out.outbox.mark(marker);
+                        }
                         _ => (),
                     }
                     self.progress.note(lane, marker);

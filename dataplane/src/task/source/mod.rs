@@ -358,6 +358,7 @@ impl Source {
                 Notice::Answer { call, text, .. } => self.context.monitor.calls.settle(*call, Ok(text.to_string())),
                 Notice::Checkpoint(_) => (),
                 Notice::Hold => self.held_until = Some(self.now + HOLD),
+                Notice::Stalled => self.next_sweep = self.now + self.rules.timeout.unwrap_or_default(),
             }
         }
         self.mail = mail;

@@ -7,7 +7,7 @@ use super::Source;
 use crate::ack::MOST_TREES;
 use crate::flow::lane::Marker;
 use crate::task::earliest;
-use crate::time::Watermark;
+use crate::time::{Announcer, SplitState, Watermark};
 
 /// How often a silent spout looks at whether a split has fallen idle.
 const IDLE_CHECK: Duration = Duration::from_millis(100);
@@ -82,13 +82,26 @@ impl Source {
         self.wave.give_up(id);
     }
 
+    /// If its splits will now be mixed, that is said at once, ahead of their records.
+    pub fn set_split(&mut self, split: u64, state: SplitState) {
+        self.splits.set(split, state);
+        let is_mixed = state == SplitState::Behind && self.splits.is_mixed(self.knows_times());
+        if is_mixed && self.announcer.as_mut().is_some_and(Announcer::retract) {
+            self.wave.held = None;
+            self.outbox.mark(Marker::Mixed);
+        }
+    }
+
+    fn knows_times(&self) -> bool {
+        !self.context.component().time_fields.is_empty()
+    }
+
     /// `was_free` is for how long the spout could have emitted since the last call.
     pub(super) fn pass_watermark_on(&mut self, was_free: Duration) {
         self.wave.end_waits(self.now);
-        let unsettled = self.open_trees() + self.wave.failed.len();
+        let (unsettled, knows_times) = (self.open_trees() + self.wave.failed.len(), self.knows_times());
         let Some(announcer) = &mut self.announcer else { return };
         self.splits.pass(was_free);
-        let knows_times = !self.context.component().time_fields.is_empty();
         if self.wave.held.is_some() || !self.has_started {
             announcer.withdraw();
         } else if announcer.offer(self.splits.watermark(knows_times), self.now) {

@@ -58,6 +58,33 @@ fn a_split_that_is_still_unread_is_waited_for() {
 }
 
 #[test]
+fn a_backlog_that_comes_later_is_not_late_where_a_bolt_finds_the_times() {
+    let (mut topology, mut step) = (Topology::new("backlog"), 0);
+    let spout = topology.spout_fn("in", move |out| {
+        if step == 2 || step == 6 {
+            let state = if step == 2 { SplitState::Behind } else { SplitState::CaughtUp };
+            (0..2).for_each(|split| out.set_split(split, state));
+        }
+        [0, 1000, 2000, 9000, 2000, 3000].get(step).into_iter().for_each(|time| out.emit(("a", time)));
+        step += 1;
+        Ok(Next::Sleep(millis(500)))
+    });
+    spout.emits(["key", "raw"]);
+    for (id, from, time) in [("relay", "in", "raw"), ("parse", "relay", "at")] {
+        let bolt = topology.bolt_fn(id, |input, out| {
+            out.emit(input);
+            Ok(())
+        });
+        bolt.emits(["key", time]).shuffle_grouping(from);
+    }
+    let results = add_window(&mut topology, "parse");
+    TopologyTest::new(topology).unwrap().advance(20 * SECOND);
+    let windows =
+        [(0, 1), (1000, 1), (2000, 2), (3000, 1)].map(|(start, count)| json!(["a", start, start + 1000, count]));
+    assert_eq!(results.take_json(), json!(windows));
+}
+
+#[test]
 fn a_task_with_no_input_holds_nothing_back() {
     for (field, wait) in [("at", 0), ("raw", 8)] {
         let mut topology = Topology::new("idle-tasks");
