@@ -81,7 +81,9 @@ impl<'a> Batch<'a> {
             }
             Code::InvalidRecord => "if the topic is compacted, each record needs a key",
             Code::InvalidMessageSize => return Ok(Some(refusal())),
-            Code::UnknownTopic | Code::TopicAuthorizationFailed if topic != self.usual_topic => {
+            Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::TopicAuthorizationFailed
+                if topic != self.usual_topic =>
+            {
                 return Ok(Some(refusal()));
             }
             _ => return Ok(None),
