@@ -1,9 +1,12 @@
 //! Word count in Gale, in timely dataflow and in a plain loop: the same input, interleaved, every result checked.
 
 mod artifact;
+mod beside;
 mod cluster;
 mod drpc;
+mod kafka;
 mod peers;
+mod postgres;
 mod pystorm_rows;
 mod recovery;
 mod rows;
@@ -58,6 +61,10 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Compares the Kafka spout and bolt with the bare client instead.
+    Kafka(beside::Options),
+    /// Compares the PostgreSQL bolt with the bare client instead.
+    Postgres(beside::Options),
     /// Measures the time to recover from each kind of death instead.
     Recovery(recovery::Options),
     /// Measures checkpoints and restores instead.
@@ -73,6 +80,8 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Kafka(options)) => kafka::run(options),
+        Some(Child::Postgres(options)) => postgres::run(options),
         Some(Child::Recovery(options)) => recovery::run(options),
         Some(Child::State) => state::run(),
         Some(Child::Windows(options)) => windows::run(options),

@@ -9,15 +9,21 @@ mod crashes;
 mod dev;
 mod faults;
 mod files;
+#[cfg(feature = "full")]
+mod kafka;
 mod members;
 mod multilang;
 mod pages;
 mod placement;
+#[cfg(feature = "full")]
+mod postgres;
 mod queries;
 mod recovery;
 mod rust;
 mod savepoints;
 mod security;
+#[cfg(feature = "full")]
+mod sinks;
 mod windows;
 mod word_count;
 

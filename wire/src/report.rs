@@ -28,6 +28,8 @@ pub struct WorkerReport {
     pub unlinked: BTreeMap<u32, String>,
     /// The bolt that has been in one call for longest, if that is long.
     pub stall: Option<Stall>,
+    /// What one of its tasks waits for, such as a database that it cannot reach.
+    pub obstacle: Option<String>,
     /// Its tasks.
     pub tasks: Vec<TaskReport>,
 }

@@ -182,9 +182,9 @@ impl Attempts {
         }
     }
 
-    /// Call this once in each report interval. A bolt's first `prepare` may take any time.
+    /// Call this once in each report interval. A bolt's first `prepare`, or a wait that it shows, may take any time.
     pub fn look_for_stalls(&mut self) {
-        if self.running.as_ref().is_some_and(|(engine, _)| engine.gauges.control.orders().preparing == 0) {
+        if self.running.as_ref().is_some_and(|(Engine { gauges, .. }, _)| gauges.control.orders().preparing == 0 && !gauges.has_waiting_bolt()) {
             self.lookouts.iter_mut().for_each(Lookout::look);
         }
     }
@@ -214,6 +214,7 @@ impl Attempts {
         WorkerReport {
             unlinked: gauges.control.outages.lasting(Instant::now()),
             stall: self.lookouts.iter().filter_map(Lookout::stall).max_by_key(|stall| stall.length),
+            obstacle: gauges.obstacle(),
             tasks: gauges.tasks(),
             ..headline
         }
