@@ -4,6 +4,9 @@ mod artifact;
 mod beside;
 mod cluster;
 mod drpc;
+mod expressions;
+mod files;
+mod pairs;
 mod kafka;
 mod peers;
 mod postgres;
@@ -61,6 +64,10 @@ enum Child {
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
     Drpc(drpc::Options),
+    /// Compares the expression bolts with Rust bolts instead.
+    Expressions(pairs::Options),
+    /// Compares the `file` spout with bare parsers instead.
+    Files(pairs::Options),
     /// Compares the Kafka spout and bolt with the bare client instead.
     Kafka(beside::Options),
     /// Compares the PostgreSQL bolt with the bare client instead.
@@ -80,6 +87,8 @@ fn main() -> ExitCode {
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
+        Some(Child::Expressions(options)) => expressions::run(options),
+        Some(Child::Files(options)) => files::run(options),
         Some(Child::Kafka(options)) => kafka::run(options),
         Some(Child::Postgres(options)) => postgres::run(options),
         Some(Child::Recovery(options)) => recovery::run(options),

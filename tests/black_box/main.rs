@@ -14,11 +14,13 @@ mod kafka;
 mod members;
 mod multilang;
 mod pages;
+mod pipelines;
 mod placement;
 #[cfg(feature = "full")]
 mod postgres;
 mod queries;
 mod recovery;
+mod reference;
 mod rust;
 mod savepoints;
 mod security;
