@@ -15,7 +15,6 @@ mod members;
 mod multilang;
 mod pages;
 mod pipelines;
-mod placement;
 #[cfg(feature = "full")]
 mod postgres;
 mod queries;
@@ -23,6 +22,7 @@ mod recovery;
 mod reference;
 mod rust;
 mod savepoints;
+mod scheduling;
 mod security;
 #[cfg(feature = "full")]
 mod sinks;
