@@ -191,7 +191,9 @@ impl Attempts {
 
     /// Call this once in each report interval. A bolt's first `prepare`, or a wait that it shows, may take any time.
     pub fn look_for_stalls(&mut self) {
-        if self.running.as_ref().is_some_and(|(Engine { gauges, .. }, _)| gauges.control.orders().preparing == 0 && !gauges.has_waiting_bolt()) {
+        if self.running.as_ref().is_some_and(|(Engine { gauges, .. }, _)| {
+            gauges.control.orders().preparing == 0 && !gauges.has_waiting_bolt()
+        }) {
             self.lookouts.iter_mut().for_each(Lookout::look);
         }
     }
