@@ -1,9 +1,19 @@
 //! Nodes start, join and rejoin.
 
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::thread;
+
 use gale_tests::{Http, Port, Topology, items, wait_for};
+use gale_wire::frame::PROTOCOL_VERSION;
+use gale_wire::secret::Secret;
+use gale_wire::tls::Authority;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned, crypto};
 
 use super::{members, row, wait_for_members, wipe};
-use crate::cluster;
+use crate::{cluster, sandbox};
 
 #[test]
 fn a_cluster_of_one_grows_to_three_and_takes_its_wiped_founder_back() {
@@ -85,4 +95,39 @@ fn a_node_refuses_a_folder_or_a_port_that_is_in_use() {
     assert!(message.contains(&taken.to_string()), "{message}");
 
     cluster.submit(Topology::endless("job"));
+}
+
+/// Plays a node of a later release, which has the secret and greets in another protocol version.
+fn later_release(secret: &str) -> SocketAddr {
+    let credentials = Authority::new(&Secret::new(secret).unwrap()).unwrap().node_credentials().unwrap();
+    let fields = serde_json::json!(credentials);
+    let bytes = |value: &serde_json::Value| serde_json::from_value::<Vec<u8>>(value.clone()).unwrap();
+    let chain = items(&fields["chain"]).iter().map(|certificate| bytes(certificate).into()).collect();
+    #[allow(deprecated, reason = "it is the only provider that is built")]
+    let builder = ServerConfig::builder_with_provider(crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(builder.with_single_cert(chain, PrivateKeyDer::Pkcs8(bytes(&fields["key"]).into())).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
+            let greeting = [&3u32.to_be_bytes()[..], &9999u16.to_be_bytes(), &[0]].concat();
+            let _ = stream
+                .write_all(&greeting)
+                .and_then(|()| stream.flush())
+                .and_then(|()| stream.read_to_end(&mut vec![]));
+        }
+    });
+    address
+}
+
+#[test]
+fn a_peer_of_another_protocol_version_is_refused_with_both_versions() {
+    let (sandbox, http, peer) = (sandbox(), Port::reserve(), Port::reserve());
+    let member = later_release(sandbox.secret());
+
+    let message = sandbox.gale(&format!("node --http {http} --peer {peer} --join {member}")).fails();
+
+    assert!(message.contains(&format!("version 9999 where this build uses {PROTOCOL_VERSION}")), "{message}");
 }
