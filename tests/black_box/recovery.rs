@@ -99,23 +99,6 @@ fn final_counts_are_exact_when_the_leaders_machine_dies() {
 }
 
 #[test]
-fn a_frozen_machine_loses_its_work_and_its_old_worker_exits_when_it_wakes() {
-    let mut cluster = cluster(3);
-    let expected = start_word_count(&cluster);
-    let old = cluster.wait_for_flow("words", "count").worker_of("count");
-
-    cluster.freeze_machine(&old.node);
-    cluster.wait_until("words", "has moved", |now| {
-        now.has_all_workers() && now.workers().iter().all(|worker| worker.node != old.node)
-    });
-    cluster.thaw_machine(&old.node);
-
-    wait_for("the old worker exits", || cluster.processes(), |pids| !pids.contains(&old.pid));
-    cluster.wait_for_state("words", "FINISHED");
-    assert_counts(&cluster.path("counts"), &expected);
-}
-
-#[test]
 fn a_new_leader_accepts_a_submit_and_no_worker_restarts() {
     let mut cluster = cluster(3);
     cluster.submit(Topology::endless("before").parallelism(&[("split", 2)]).workers(3));

@@ -21,16 +21,20 @@ fn networked_cluster() -> Cluster {
     Cluster::start_on_network(sandbox(), 3, "")
 }
 
-/// Counts words without end, and writes each new count into the folder of its name.
-fn tally(cluster: &Cluster, name: &str, workers: u32) -> Topology {
+/// Counts words without end, with a task of each component in each worker.
+fn counting(name: &str, workers: u32) -> Topology {
     Topology::new(name)
         .spout("words", "generator", json!({ "length": 1, "rate": 200 }))
         .bolt("count", "count", json!({ "by": ["line"], "emit": "each" }))
-        .bolt("out", "file", json!({ "path": cluster.path(name) }))
         .fields("words", "count", &["line"])
-        .shuffle("count", "out")
-        .parallelism(&[("words", workers), ("count", workers), ("out", workers)])
+        .parallelism(&[("words", workers), ("count", workers)])
         .workers(workers)
+}
+
+/// [`counting`], which writes each new count into the folder of its name.
+fn tally(cluster: &Cluster, name: &str, workers: u32) -> Topology {
+    let topology = counting(name, workers).bolt("out", "file", json!({ "path": cluster.path(name) }));
+    topology.shuffle("count", "out").parallelism(&[("out", workers)])
 }
 
 /// Waits until a checkpoint that began after this call is complete, which takes every worker and link.

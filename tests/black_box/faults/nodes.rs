@@ -9,7 +9,12 @@ use crate::cluster;
 
 #[test]
 fn no_worker_restarts_when_the_leaders_process_dies_or_stalls() {
-    let mut cluster = cluster(3);
+    // This worker has to learn of the other nodes, since they join after it has started.
+    let mut cluster = cluster(1);
+    cluster.submit(tally(&cluster, "early", 1));
+    let early = cluster.wait_for_flow("early", "count").workers();
+    cluster.join("n1", "");
+    cluster.join("n1", "");
     cluster.submit(tally(&cluster, "tally", 3));
     let before = wait_for_progress(&cluster, "tally");
 
@@ -17,6 +22,7 @@ fn no_worker_restarts_when_the_leaders_process_dies_or_stalls() {
     cluster.kill_node(&first);
     cluster.leader();
     assert_undisturbed(&cluster, "tally", &before);
+    assert_eq!(cluster.status("early").workers(), early);
     cluster.restart(&first);
     cluster.wait_until_settled();
 
@@ -24,20 +30,6 @@ fn no_worker_restarts_when_the_leaders_process_dies_or_stalls() {
     cluster.leader();
     assert_undisturbed(&cluster, "tally", &before);
     assert!(!read_rows(&cluster.path("tally")).is_empty());
-}
-
-#[test]
-fn a_worker_reports_through_nodes_that_joined_after_it_started() {
-    let mut cluster = cluster(1);
-    cluster.submit(tally(&cluster, "tally", 1));
-    wait_for_progress(&cluster, "tally");
-    cluster.join("n1", "");
-    cluster.join("n1", "");
-    let before = wait_for_progress(&cluster, "tally");
-
-    cluster.kill_node("n1");
-    cluster.leader();
-    assert_undisturbed(&cluster, "tally", &before);
 }
 
 fn resident_kibibytes(worker: &Worker) -> u64 {

@@ -65,12 +65,12 @@ fn nothing_restarts_when_a_node_cannot_reach_the_leader_or_the_network_flaps() {
 
 #[test]
 fn a_link_that_is_down_is_named_and_comes_up_or_else_a_worker_moves() {
+    const COMPLAINT: &str = "the link from worker 1 on n2 to worker 2 on n3 is down";
     let cluster = networked_cluster();
     cluster.network().cut_links("n2", "n3");
     cluster.submit(tally(&cluster, "tally", 3));
-    let complaint = wait_for_word(&cluster, "tally", "is down");
-    assert!(complaint.contains("on n2") && complaint.contains("on n3"), "{complaint}");
-    let workers = cluster.status("tally").workers();
+    let workers = cluster.wait_until("tally", "has its workers", Status::has_all_workers).workers();
+    wait_for_word(&cluster, "tally", COMPLAINT);
     cluster.network().heal();
 
     // These meet links that are being dialled, links that carry tuples, and attempts that are being restored.
@@ -78,28 +78,21 @@ fn a_link_that_is_down_is_named_and_comes_up_or_else_a_worker_moves() {
         cluster.network().break_links();
         sleep(Duration::from_millis(10 * round));
     }
+    // Its time-out is shorter than the outage that follows.
+    let tracked = counting("tracked", 3).config("topology.guarantee", "at-least-once");
+    cluster.submit(tracked.config("topology.message.timeout.secs", 8));
     assert_eq!(wait_for_progress(&cluster, "tally").workers(), workers);
+    cluster.wait_for_flow("tracked", "count");
 
     cluster.network().cut_links("n2", "n3");
-    wait_for_word(&cluster, "tally", "is down");
+    wait_for_word(&cluster, "tally", COMPLAINT);
+    cluster.wait_until("tracked", "has lost a worker", |now| {
+        assert_eq!(now.count("words", "timedOut"), 0);
+        now.0["attempt"].as_u64() > Some(1)
+    });
     wait_until_off(&cluster, "tally", "n3");
     assert!(wait_until_avoided(&cluster, "tally", "n3").contains("could not link to those on n2"));
     let after = wait_for_progress(&cluster, "tally").workers();
     assert!(workers.iter().all(|worker| worker.node == "n3" || after.contains(worker)), "{after:?}");
     assert_exact(&cluster, "tally");
-}
-
-#[test]
-fn tuples_do_not_time_out_while_a_link_is_down() {
-    const MESSAGE_TIMEOUT: Duration = Duration::from_secs(7);
-    let cluster = networked_cluster();
-    let topology = tally(&cluster, "tally", 3).config("topology.guarantee", "at-least-once");
-    cluster.submit(topology.config("topology.message.timeout.secs", MESSAGE_TIMEOUT.as_secs()));
-    wait_for_progress(&cluster, "tally");
-
-    cluster.network().cut_links("n2", "n3");
-    sleep(MESSAGE_TIMEOUT + Duration::from_secs(2));
-    assert_eq!(cluster.status("tally").count("words", "timedOut"), 0);
-    cluster.network().heal();
-    assert_eq!(wait_for_progress(&cluster, "tally").count("words", "timedOut"), 0);
 }
