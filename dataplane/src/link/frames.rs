@@ -21,13 +21,15 @@ pub(super) enum Kind {
     Marker,
     /// Three words: the messages and bytes consumed since the connection began, and the window.
     Credit,
-    /// Pairs of words: a root and its edges. With none, it only shows that the link is alive.
+    /// Pairs of words: a root and its edges.
     Acks,
     /// An encoded notice.
     Notice,
+    /// Shows that the link is alive. One word: 1 if another link of the sender is down, else 0.
+    Alive,
 }
 
-const KINDS: [Kind; 5] = [Kind::Batch, Kind::Marker, Kind::Credit, Kind::Acks, Kind::Notice];
+const KINDS: [Kind; 6] = [Kind::Batch, Kind::Marker, Kind::Credit, Kind::Acks, Kind::Notice, Kind::Alive];
 
 pub(super) struct Header {
     pub kind: Kind,

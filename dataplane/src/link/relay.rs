@@ -30,6 +30,7 @@ const BUFFER_BYTES: usize = 16 << 10;
 
 /// Credit is counted from the start of each connection, so each lane remembers where it stood then.
 struct Relay<'a> {
+    other: usize,
     control: &'a Control,
     bell: &'a Bell,
     mailbox: &'a Mailbox,
@@ -53,6 +54,7 @@ pub(super) async fn relay(
     // What the last connection took with it will never be credited.
     ends.outgoing.iter().for_each(|rx| rx.release(FIRST_WINDOW));
     let relay = Relay {
+        other,
         control,
         bell: &ends.bell,
         mailbox: &ends.mailbox,
@@ -69,21 +71,21 @@ pub(super) async fn relay(
     let Err(error) = tokio::select! {
         broken = relay.receive(BufReader::with_capacity(1024, reader)) => broken,
         broken = relay.send(BufWriter::with_capacity(BUFFER_BYTES, writer), &mut ends.outgoing) => broken,
-        broken = relay.watch(other) => broken,
+        broken = relay.watch() => broken,
     };
     error
 }
 
 impl Relay<'_> {
     /// Counts periods rather than time, so that a pause of this process does not look like silence.
-    async fn watch(&self, other: usize) -> io::Result<Infallible> {
+    async fn watch(&self) -> io::Result<Infallible> {
         let mut silences = 0;
         while silences < MOST_SILENCES {
             tokio::time::sleep(KEEP_ALIVE).await;
             silences = if self.heard.swap(false, Relaxed) { 0 } else { silences + 1 };
             match Instant::now().checked_sub(BRIEF).filter(|_| KEEP_ALIVE * silences >= BRIEF) {
-                Some(since) => self.control.outages.note(other, since, SILENT.to_owned()),
-                None => self.control.outages.end(other),
+                Some(since) => self.control.outages.note(self.other, since, SILENT.to_owned()),
+                None => self.control.outages.end(self.other),
             }
             self.speak.store(true, Relaxed);
             self.bell.ring();
@@ -103,7 +105,11 @@ impl Relay<'_> {
                 frames::write(&mut out, Kind::Credit, lane, frames::pack_words(credit, &mut words)).await?;
             }
             self.mailbox.collect(&mut mail);
-            if self.speak.swap(false, Relaxed) || !mail.acks.is_empty() {
+            if self.speak.swap(false, Relaxed) {
+                let has_outage = [self.control.outages.has_own().into()];
+                frames::write(&mut out, Kind::Alive, 0, frames::pack_words(has_outage, &mut words)).await?;
+            }
+            if !mail.acks.is_empty() {
                 let acks = mail.acks.iter().flat_map(|(root, edges)| [root.0, *edges]);
                 frames::write(&mut out, Kind::Acks, 0, frames::pack_words(acks, &mut words)).await?;
             }
@@ -169,6 +175,7 @@ impl Relay<'_> {
                     frames::words(&payload).for_each(|[root, edges]| acks.add(Root(root), edges));
                     acks.send();
                 }
+                Kind::Alive => self.control.outages.hear(self.other, frames::words(&payload).eq([[1]])),
                 Kind::Notice => match frame::decode(&payload).map_err(io::Error::other)? {
                     Notice::Checkpoint(checkpoint) => _ = self.control.begin_checkpoint(checkpoint),
                     notice => self.directory.notify(&notice, false),

@@ -84,6 +84,10 @@ fn assert_exact(cluster: &Cluster, name: &str) {
     }
 }
 
+fn node_logs(cluster: &Cluster) -> String {
+    cluster.names().iter().map(|name| cluster.node(name).process().stderr()).collect()
+}
+
 #[track_caller]
 fn wait_for_exit(cluster: &Cluster, worker: &Worker) {
     wait_for(&format!("{worker:?} exits"), || cluster.processes(), |pids| !pids.contains(&worker.pid));

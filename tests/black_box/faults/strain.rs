@@ -31,8 +31,7 @@ fn strain(cluster: &Cluster, node: &str, sync_time: Duration, clock_seconds: i64
 
 /// The Raft terms in which any node has known a leader.
 fn terms(cluster: &Cluster) -> BTreeSet<String> {
-    let logs: String = cluster.names().iter().map(|name| cluster.node(name).process().stderr()).collect();
-    logs.split_whitespace().filter(|word| word.starts_with("term=")).map(str::to_owned).collect()
+    node_logs(cluster).split_whitespace().filter(|word| word.starts_with("term=")).map(str::to_owned).collect()
 }
 
 #[test]

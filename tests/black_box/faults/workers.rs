@@ -38,6 +38,7 @@ fn a_worker_that_hangs_is_replaced_and_one_that_keeps_crashing_is_moved() {
     wait_for_exit(&cluster, &hung);
     assert_exact(&cluster, "tally");
 
-    wait_for_last_exit(&cluster, "deadlock", "`stuck` (task 2) has not returned from a call");
+    // A finished topology lists no workers, so the cause is looked for in the leader's log.
     cluster.wait_for_state("deadlock", "FINISHED");
+    assert!(node_logs(&cluster).contains("lost worker 0: `stuck` (task 2) has not returned from a call"));
 }
