@@ -1,13 +1,16 @@
 //! Word count in Gale, in timely dataflow and in a plain loop: the same input, interleaved, every result checked.
 
 mod artifact;
+mod beside;
 mod changes;
 mod cluster;
 mod drpc;
 mod expressions;
 mod files;
+mod kafka;
 mod pairs;
 mod peers;
+mod postgres;
 mod pystorm_rows;
 mod recovery;
 mod rows;
@@ -69,6 +72,10 @@ enum Child {
     Expressions(pairs::Options),
     /// Compares the `file` spout with bare parsers instead.
     Files(pairs::Options),
+    /// Compares the Kafka spout and bolt with the bare client instead.
+    Kafka(beside::Options),
+    /// Compares the PostgreSQL bolt with the bare client instead.
+    Postgres(beside::Options),
     /// Measures the time to recover from each kind of death instead.
     Recovery(recovery::Options),
     /// Measures the scheduler's speed, and the traffic between nodes, instead.
@@ -89,6 +96,8 @@ fn main() -> ExitCode {
         Some(Child::Drpc(options)) => drpc::run(options),
         Some(Child::Expressions(options)) => expressions::run(options),
         Some(Child::Files(options)) => files::run(options),
+        Some(Child::Kafka(options)) => kafka::run(options),
+        Some(Child::Postgres(options)) => postgres::run(options),
         Some(Child::Recovery(options)) => recovery::run(options),
         Some(Child::Scheduler(options)) => scheduler::run(options),
         Some(Child::State) => state::run(),

@@ -10,10 +10,14 @@ mod crashes;
 mod dev;
 mod faults;
 mod files;
+#[cfg(feature = "full")]
+mod kafka;
 mod members;
 mod multilang;
 mod pages;
 mod pipelines;
+#[cfg(feature = "full")]
+mod postgres;
 mod queries;
 mod recovery;
 mod reference;
@@ -21,6 +25,8 @@ mod rust;
 mod savepoints;
 mod scheduling;
 mod security;
+#[cfg(feature = "full")]
+mod sinks;
 mod windows;
 mod word_count;
 

@@ -199,12 +199,13 @@ fn broken_links<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = (u32, u3
     down.clone().into_iter().filter(move |&(near, far)| near < far && down.contains(&(far, near)))
 }
 
-/// What its workers say is wrong with a topology: a bolt that does not return, or else a link that is down.
+/// What its workers say is wrong with a topology: a system that it waits for, a bolt that does not return, or a
+/// link that is down.
 pub fn complaint(record: &TopologyRecord, ledger: &Ledger) -> Option<String> {
     let name = |index: u32| Some(format!("worker {index} on {}", record.placement.workers.get(index as usize)?.node));
     let reports = || record.workers().filter_map(|(index, ..)| Some((index, ledger.report(index)?)));
     let stall = reports().find_map(|(index, report)| Some(format!("in {}, {}", name(index)?, report.stall.as_ref()?)));
-    stall.or_else(|| {
+    reports().find_map(|(_, report)| report.obstacle.clone()).or(stall).or_else(|| {
         reports().find_map(|(index, report)| {
             let (&far, cause) = report.unlinked.first_key_value()?;
             let is_preparing =
