@@ -126,7 +126,8 @@ impl Health {
         let &Evidence { record, ledger, live, since, now } = evidence;
         let report = ledger.report(worker.index);
         let settings = || record.topology().settings();
-        if let Some(stall) = report.and_then(|report| report.stall.as_ref())
+        // A component that says what it waits for has not hung, and a restart would not bring that back.
+        if let Some(stall) = report.filter(|report| report.obstacle.is_none()).and_then(|report| report.stall.as_ref())
             && settings().message_timeout.is_some_and(|timeout| stall.length >= timeout * TIMEOUTS_IN_A_HANG)
         {
             return Some(stall.to_string());
