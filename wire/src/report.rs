@@ -102,6 +102,8 @@ pub struct Counts {
     pub late: u64,
     /// Time inside a bolt's `execute`.
     pub execute_nanos: u64,
+    /// Time for which a spout waited for its receivers to have room.
+    pub held_nanos: u64,
     /// The sum, over `acked`, of the time from a bolt's `execute` or a spout's emit to the ack.
     pub latency_micros: u64,
 }
@@ -118,6 +120,7 @@ impl AddAssign for Counts {
         self.dead_lettered += other.dead_lettered;
         self.late += other.late;
         self.execute_nanos = self.execute_nanos.saturating_add(other.execute_nanos);
+        self.held_nanos = self.held_nanos.saturating_add(other.held_nanos);
         self.latency_micros = self.latency_micros.saturating_add(other.latency_micros);
     }
 }

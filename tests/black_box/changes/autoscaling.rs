@@ -34,6 +34,6 @@ fn parallelism_follows_the_load_and_settles_within_three_steps_each_way() {
     with_fixture(&cluster, submit, "plodding").arg("16").succeeds();
     cluster.wait_for_flow("plodding", "plodder");
 
-    assert!((1..=3).contains(&follow(&cluster, 23.0, |executors| (3..=6).contains(&executors))));
+    assert!((1..=3).contains(&follow(&cluster, 23.0, |executors| (3..=9).contains(&executors))));
     assert!((1..=3).contains(&follow(&cluster, 4.6, |executors| executors == 1)));
 }

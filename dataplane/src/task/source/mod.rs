@@ -326,6 +326,9 @@ impl Source {
     pub(super) fn tend(&mut self) -> (Instant, bool) {
         let before = self.now;
         self.read_clock();
+        if self.outbox.is_blocked() {
+            self.counts.held_nanos += (self.now - before).as_nanos() as u64;
+        }
         self.held_until.take_if(|until| *until <= self.now);
         let had_mail = self.read_mail();
         self.sweep();

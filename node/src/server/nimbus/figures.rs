@@ -63,6 +63,7 @@ fn combine(into: &mut TaskReport, task: &TaskReport, with: fn(u64, u64) -> u64) 
         dead_lettered: with(a.dead_lettered, b.dead_lettered),
         late: with(a.late, b.late),
         execute_nanos: with(a.execute_nanos, b.execute_nanos),
+        held_nanos: with(a.held_nanos, b.held_nanos),
         latency_micros: with(a.latency_micros, b.latency_micros),
     };
     for input in &task.inputs {

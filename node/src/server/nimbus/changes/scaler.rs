@@ -106,6 +106,7 @@ fn read(record: &TopologyRecord, pace: &Pace) -> Readings {
         for span in pace {
             for (_, task) in span.tasks.range(executor.tasks.clone()) {
                 busy += task.counts.execute_nanos as f64 / span.length.as_nanos() as f64;
+                reading.held = reading.held.max(task.counts.held_nanos as f64 / span.length.as_nanos() as f64);
                 reading.rate += task.counts.emitted as f64 / span.length.as_secs_f64();
                 if let Some(Metric::Gauge(lag)) =
                     task.metrics.get(LAG).filter(|lag| **lag != Metric::Gauge(f64::INFINITY))

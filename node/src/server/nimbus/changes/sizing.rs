@@ -12,6 +12,10 @@ const BAND: std::ops::RangeInclusive<f64> = 0.4..=0.85;
 /// A bolt that is this busy holds its spouts back, so what they emit is no measure of what there is to do.
 const SATURATED: f64 = 0.9;
 
+/// A slow bolt has credit for one tuple, and so is idle while it fetches the next. If its spout waits for this share
+/// of its time, the busiest bolt is taken for saturated all the same, unless it is less busy than the band.
+const HELD_BACK: f64 = 0.8;
+
 /// How much more there is taken to be then, if no lag says.
 const GUESSED_GROWTH: f64 = 2.0;
 
@@ -31,6 +35,8 @@ pub struct Reading {
     pub busy: Vec<f64>,
     /// Tuples that a spout emitted in a second.
     pub rate: f64,
+    /// The share of its time for which a spout's most hindered task waited for its receivers.
+    pub held: f64,
     /// Records that wait at a spout's source, if it says.
     pub lag: Option<f64>,
     /// How many more those become in a second.
@@ -54,9 +60,11 @@ enum Demand {
 
 /// The executors that each component with a range should have, going by one moment's readings.
 pub fn wanted(topology: &Topology, readings: &Readings, ceilings: &mut Ceilings) -> BTreeMap<String, u32> {
-    let sizer = Sizer { topology, readings };
+    let mut sizer = Sizer { topology, readings, hindrances: BTreeSet::new() };
     let spouts = topology.components.iter().filter(|component| component.role == Role::Spout);
     let flows: Vec<_> = spouts.map(|spout| (spout, sizer.bolts_after(spout))).collect();
+    let held_back = || flows.iter().filter(|(spout, _)| readings.get(&spout.id).is_some_and(|it| it.held >= HELD_BACK));
+    sizer.hindrances = held_back().filter_map(|(_, bolts)| sizer.busiest(bolts)).collect();
     let demands: Vec<Demand> = flows.iter().map(|(spout, bolts)| sizer.demand(spout, bolts)).collect();
 
     let mut sizes = BTreeMap::new();
@@ -69,6 +77,10 @@ pub fn wanted(topology: &Topology, readings: &Readings, ceilings: &mut Ceilings)
                 Demand::Times(growth) if component.role == Role::Bolt => fit(component, sizer.load(component) * growth),
                 Demand::Times(growth) => sizer.size_of_spout(spout, bolts, *growth, ceilings),
             });
+        }
+        // Giving up an executor while tuples queue would only have to be undone.
+        if held_back().flat_map(|(_, bolts)| bolts).any(|bolt| bolt.id == component.id) {
+            size = size.max(component.executors);
         }
         sizes.insert(component.id.clone(), size.clamp(*range.start(), *range.end()));
     }
@@ -94,6 +106,8 @@ fn fit(component: &Component, load: f64) -> u32 {
 struct Sizer<'a> {
     topology: &'a Topology,
     readings: &'a Readings,
+    /// The bolts that are to blame for a spout that is held back.
+    hindrances: BTreeSet<&'a String>,
 }
 
 impl<'a> Sizer<'a> {
@@ -106,8 +120,16 @@ impl<'a> Sizer<'a> {
         reached.into_iter().filter_map(|id| self.topology.component(id)).collect()
     }
 
+    fn busiest(&self, bolts: &[&'a Component]) -> Option<&'a String> {
+        let shares = bolts.iter().map(|bolt| (self.load(bolt) / f64::from(bolt.executors), &bolt.id));
+        shares.filter(|(share, _)| share >= BAND.start()).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
+    }
+
     /// How many executors' worth of work a bolt does.
     fn load(&self, bolt: &Component) -> f64 {
+        if self.hindrances.contains(&bolt.id) {
+            return bolt.executors.into();
+        }
         let busy = self.readings.get(&bolt.id).map_or(&[][..], |reading| &reading.busy);
         let (sum, busiest) = (busy.iter().sum::<f64>(), busy.iter().copied().fold(0.0, f64::max));
         let mut inputs = self.topology.edges.iter().filter(|edge| edge.to == bolt.id);

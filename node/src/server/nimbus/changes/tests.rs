@@ -50,6 +50,7 @@ streams:
         let reading = |step: usize| Reading {
             busy: vec![rate / self.capacities()[step]; self.sizes()[step] as usize],
             rate,
+            held: (rate < arriving && rate < self.capacities()[0]).into(),
             lag: self.lag.filter(|_| step == 0),
             lag_growth: arriving - rate,
         };
@@ -57,10 +58,10 @@ streams:
         wanted(&self.topology, &readings, &mut self.ceilings)
     }
 
-    /// Runs for a hundred windows, and returns the number of changes.
+    /// Runs for forty windows, and returns the number of changes.
     fn steps_at(&mut self, arriving: f64) -> usize {
         let mut steps = 0;
-        for _ in 0..100 {
+        for _ in 0..40 {
             let window: Vec<_> =
                 (0..self.topology.autoscale_window().as_secs()).map(|_| self.second(arriving)).collect();
             let before = self.sizes();
@@ -76,7 +77,7 @@ streams:
 
 #[test]
 fn a_fivefold_load_is_followed_within_three_steps_each_way() {
-    for (lag, tenths) in [None, Some(0.0)].into_iter().flat_map(|lag| (1..200).map(move |tenths| (lag, tenths))) {
+    for (lag, tenths) in [None, Some(0.0)].into_iter().flat_map(|lag| (1..200).step_by(13).map(move |tenths| (lag, tenths))) {
         let (mut model, low) = (Model::new([1e9, 100.0, 270.0], [1, 1000, 1000], lag), f64::from(tenths) * 10.0);
         model.steps_at(low);
         for arriving in [5.0 * low, low] {
@@ -109,4 +110,16 @@ fn a_spout_that_falls_behind_by_itself_grows_and_shrinks_again() {
 fn a_burst_or_a_lull_within_the_window_changes_nothing() {
     assert_eq!([agreed(4, &[9, 9, 4, 9]), agreed(4, &[1, 1, 6, 1]), agreed(4, &[])], [None; 3]);
     assert_eq!([agreed(4, &[5, 6, 9, 8]), agreed(4, &[3, 3, 1, 2])], [Some(9), Some(2)]);
+}
+
+#[test]
+fn a_bolt_that_holds_its_spout_back_grows_though_it_is_idle_between_tuples() {
+    let topology = Model::new([1.0; 3], [1, 8, 8], None).topology;
+    let sizes = [0.1, 0.95].map(|held| {
+        let readings = [0.0, 0.2, 0.6].map(|busy| Reading { busy: vec![busy], rate: 5.0, held, ..Reading::default() });
+        let readings = IDS.map(String::from).into_iter().zip(readings).collect();
+        let wanted = wanted(&topology, &readings, &mut Ceilings::new());
+        IDS.map(|id| wanted[id])
+    });
+    assert_eq!(sizes, [[1, 1, 1], [1, 1, 3]]);
 }

@@ -1,5 +1,6 @@
 //! Stories of a leader, with heartbeats and the clock in the test's hands.
 
+mod changes;
 mod checkpoints;
 
 use std::collections::BTreeMap;
