@@ -2,6 +2,7 @@
 
 mod changes;
 mod checkpoints;
+mod health;
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use gale_raft::state::{Status, Submission, TopologyRecord};
 use gale_wire::report::{Counts, Phase, TaskReport, WorkerReport};
 use gale_wire::worker::WorkerId;
 
-use super::reconciler::WORKER_SILENCE;
+use super::health::WORKER_SILENCE;
 use super::*;
 use crate::server::fixtures;
 use crate::server::heartbeat::Relayed;
