@@ -77,7 +77,9 @@ streams:
 
 #[test]
 fn a_fivefold_load_is_followed_within_three_steps_each_way() {
-    for (lag, tenths) in [None, Some(0.0)].into_iter().flat_map(|lag| (1..200).step_by(13).map(move |tenths| (lag, tenths))) {
+    for (lag, tenths) in
+        [None, Some(0.0)].into_iter().flat_map(|lag| (1..200).step_by(13).map(move |tenths| (lag, tenths)))
+    {
         let (mut model, low) = (Model::new([1e9, 100.0, 270.0], [1, 1000, 1000], lag), f64::from(tenths) * 10.0);
         model.steps_at(low);
         for arriving in [5.0 * low, low] {
