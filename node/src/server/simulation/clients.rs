@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use gale_raft::state::{Command, Origin, Outcome, Submission, TopologyRecord};
+use gale_topology::Config;
+use gale_wire::api::RebalanceOptions;
 use tokio::time::sleep;
 
 use super::world::{self, some_millis};
+use crate::server::changes::{self, Terms, Wish};
 use crate::server::{Node, fixtures, wall_millis};
 
 /// A topology whose name starts with this has an end.
@@ -54,7 +57,25 @@ async fn manage(node: &Arc<Node>, record: &TopologyRecord) {
             let number = record.checkpoint_number() + 2;
             drop(node.replica.write(Command::WantCheckpoint { topology, number }).await);
         }
+        3..=4 if !world::with(|world| world.scenario.is_gentle) => change(node, record).await,
         _ => read(node).await,
+    }
+}
+
+async fn change(node: &Arc<Node>, record: &TopologyRecord) {
+    let settings = Config::from([("greeting".to_owned(), fastrand::u32(..).into())]);
+    let (what, wish) = match fastrand::u8(..6) {
+        0..=2 => {
+            let (num_workers, reassign) = (Some(fastrand::u32(1..=3)), fastrand::bool());
+            ("rebalanced", Wish::Rebalance(RebalanceOptions { num_workers, reassign, ..Default::default() }))
+        }
+        3 => ("given new settings", Wish::Configure(settings)),
+        4 => ("updated", Wish::Restart(settings)),
+        _ => ("rolled back", Wish::Rollback(None)),
+    };
+    let (wait, request) = (Some(some_millis(0..5000)), Some(fastrand::u64(..).to_string()));
+    if changes::ask(node, &record.id, wish, Terms { wait, request, ..Terms::default() }).await.is_ok() {
+        world::with(|world| world.note(format_args!("{} is being {what}", record.id)));
     }
 }
 

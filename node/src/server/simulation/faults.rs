@@ -30,24 +30,23 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// A fault that may be added to those in force. `may_wipe` is false once a disk has been lost.
-    pub fn choose(world: &World, in_force: usize, may_wipe: bool) -> Option<Self> {
+    /// A fault that may be added to those in force.
+    pub fn choose(world: &mut World, in_force: usize) -> Option<Self> {
         let count = world.machines.len();
         let one = world.leader().filter(|_| fastrand::bool()).unwrap_or_else(|| fastrand::usize(..count));
         let other = (one + fastrand::usize(1..count)) % count;
         let rest = |side: &[usize]| (0..count).filter(|it| !side.contains(it)).collect();
         if world.scenario.is_gentle {
-            return (in_force == 0 && has_formed(world)).then_some(Self::KillNode(one));
+            return (in_force == 0 && world.has_formed()).then_some(Self::KillNode(one));
         }
-        let worker = |mishap| {
-            let all: Vec<_> = world.processes.all().collect();
-            fastrand::choice(all).map(|process| Self::Worker(process.worker.clone(), mishap))
-        };
+        let victim = fastrand::choice(Vec::from_iter(world.processes.all())).map(|process| process.worker.clone());
+        let worker = |mishap| victim.map(|worker| Self::Worker(worker, mishap));
         match fastrand::u8(..20) {
             0..=2 => Some(Self::KillNode(one)),
             3..=5 => Some(Self::KillMachines(vec![one])),
             6 => Some(Self::KillMachines((0..count).collect())),
-            7 => (may_wipe && has_formed(world)).then_some(Self::Wipe(one)),
+            7 => (!world.scenario.changes_members && world.has_formed() && world.may_lose_a_disk())
+                .then_some(Self::Wipe(one)),
             8..=9 => Some(Self::Partition(vec![one], rest(&[one]))),
             10 => Some(Self::Partition(vec![one, other], rest(&[one, other]))),
             11 => Some(Self::Partition(vec![one], vec![other])),
@@ -85,16 +84,6 @@ impl Fault {
             _ => between(self.dead_machines(), &Vec::from_iter(0..count)),
         }
     }
-}
-
-/// Whether each node has seen all of the voters and members take their places.
-fn has_formed(world: &World) -> bool {
-    let is_whole = |members: &[gale_raft::Peer]| {
-        let voters = members.iter().filter(|peer| peer.voter).count();
-        (members.len(), voters) == (world.scenario.machines, world.scenario.voters)
-    };
-    world.history.latest.members.len() == world.scenario.machines
-        && world.nodes().all(|(_, node)| is_whole(&node.status().members))
 }
 
 impl Run {

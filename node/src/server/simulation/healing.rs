@@ -37,6 +37,9 @@ impl Healing {
         for record in state.topologies.values() {
             self.check_topology(world, record)?;
         }
+        let stranded: u32 =
+            slots_taken(state).iter().filter(|(node, _)| !state.takes_workers(node)).map(|it| it.1).sum();
+        require!(stranded == 0 || free_slots(world) < stranded, "{stranded} workers stay on drained nodes");
         for process in world.processes.all() {
             let record = state.topologies.get(&process.worker.topology).filter(|it| it.status.wants_workers());
             require!(record.is_some_and(|it| it.process(&process.worker).is_some()), "{:?} is a stray", process.worker);
@@ -46,16 +49,17 @@ impl Healing {
             let status = node.status();
             let voters = status.members.iter().filter(|peer| peer.voter).count();
             require!(status.members.len() == scenario.machines, "{name} knows {} members", status.members.len());
-            require!(voters == scenario.voters, "{name} knows {voters} voters");
+            require!(scenario.changes_members || voters == scenario.voters, "{name} knows {voters} voters");
             require!(
                 status.leader.is_some() && status.leading == (index == leader),
                 "{name} does not follow the leader"
             );
             require!(state.members.get(name) == Some(&node.member), "{name} has not registered");
+            require!(!state.marks(name).stopped, "{name} is taken to have stopped");
             let own = node.state();
             require!(own.topologies.keys().eq(state.topologies.keys()), "{name} has not caught up");
             world.history.check_nothing_is_lost(&world.history.submitted, &own);
-            let litter = world.processes.folders(index).into_iter().find(|id| state.is_gone(id));
+            let litter = world.processes.folders(index).into_iter().find(|home| state.is_spent(home));
             require!(litter.is_none(), "{name} still has the folder of {litter:?}");
         }
         Ok(())
@@ -63,14 +67,14 @@ impl Healing {
 
     fn check_topology(&self, world: &World, record: &TopologyRecord) -> Result<(), String> {
         let id = &record.id;
+        require!(!record.is_changing(), "{id} is still changing: {:?}", record.stage().map(std::mem::discriminant));
         match &record.status {
             Status::Finished => return Ok(()),
             Status::Active | Status::Inactive => {}
             status => return Err(format!("{id} is {status:?}")),
         }
         if record.seats.is_empty() {
-            let taken: u32 = slots_taken(&world.history.latest).values().sum();
-            let free = world.scenario.slots * world.scenario.machines as u32 - taken;
+            let free = free_slots(world);
             require!(free < record.topology().settings().workers, "{id} is not placed, with {free} slots free");
             return Ok(());
         }
@@ -86,4 +90,10 @@ impl Healing {
         require!(!record.topology().rolls_back() || plan.checkpoint >= due, "{id} has not reached checkpoint {due}");
         Ok(())
     }
+}
+
+fn free_slots(world: &World) -> u32 {
+    let (state, taken) = (&world.history.latest, slots_taken(&world.history.latest));
+    let open = state.members.keys().filter(|node| state.takes_workers(node));
+    open.map(|node| world.scenario.slots - taken.get(node.as_str()).unwrap_or(&0)).sum()
 }

@@ -106,6 +106,10 @@ impl World {
         if checkpoint != before.checkpoint_number() {
             self.history.check_checkpoint(before, after);
         }
+        let mut peers = before.plan().peers.into_iter().zip(after.plan().peers);
+        if after.topology().rolls_back() && peers.any(|(earlier, later)| earlier.is_some() && earlier != later) {
+            assert!(attempt > before.attempt, "{id} has lost a worker, and has not rolled back");
+        }
         if after.placement != before.placement {
             self.check_capacity();
         }

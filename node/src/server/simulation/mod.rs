@@ -12,6 +12,7 @@ mod load;
 mod network;
 mod node;
 pub mod operating_system;
+mod operator;
 mod processes;
 mod run;
 mod system;

@@ -34,11 +34,11 @@ pub async fn dial(own: Identity, address: String) -> Result<Stream, TlsError> {
 }
 
 /// Hands each connection to the node, as its peer listener does.
-pub async fn listen(node: Arc<Node>) -> io::Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PEER_PORT)).await?;
+pub async fn listen(node: Arc<Node>) {
+    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PEER_PORT)).await.unwrap();
     loop {
-        let (node, (socket, _)) = (node.clone(), listener.accept().await?);
-        let host = socket.local_addr()?.ip();
+        let (node, (socket, _)) = (node.clone(), listener.accept().await.unwrap());
+        let host = socket.local_addr().unwrap().ip();
         let serve = async move {
             let mut stream = Metered::stream(socket).ok()?;
             let identity = frame::read(&mut stream).await.ok()?;

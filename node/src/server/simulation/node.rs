@@ -6,19 +6,20 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gale_raft::state::Member;
-use gale_raft::{Entry, Replica};
+use gale_raft::{Entry, FatalError, Replica};
 use gale_wire::secret::Secret;
 use tokio_util::sync::CancellationToken;
 
-use super::clients;
+use super::faults::Fault;
 use super::load::timed;
 use super::network::{self, peer_address};
 use super::world::{self, name};
+use super::{clients, operator};
 use crate::server::blobs::BlobStore;
 use crate::server::folders::Folders;
 use crate::server::keys::Keys;
 use crate::server::machine::{Capacity, Machine};
-use crate::server::{Node, NodeRole, nimbus, peer, requests, supervisor, take_part};
+use crate::server::{Node, NodeError, NodeRole, nimbus, peer, requests, stopping, supervisor, take_part};
 
 /// The software of a node's host. While the node is down the host runs nothing, and so refuses connections.
 pub async fn run(machine: usize) -> turmoil::Result {
@@ -31,16 +32,38 @@ pub async fn run(machine: usize) -> turmoil::Result {
         world.machines[machine].node = Some(node.clone());
         world.machines[machine].runtime = Some(tokio::runtime::Handle::current());
     });
-    tokio::spawn(supervisor::run(node.clone(), CancellationToken::new()));
+    let stop = CancellationToken::new();
+    let supervisor = tokio::spawn(supervisor::run(node.clone(), stop.clone()));
     tokio::spawn(timed(turmoil::lookup(name(machine)), |meter| &mut meter.deciding, nimbus::run(node.clone())));
+    tokio::spawn(network::listen(node.clone()));
     tokio::spawn(clients::run(node.clone()));
     let role =
         if machine < world::with(|world| world.scenario.voters) { NodeRole::Voter } else { NodeRole::Supervisor };
-    tokio::select! {
-        listened = network::listen(node.clone()) => Ok(listened?),
+    let ending = tokio::select! {
+        keeps_workers = operator::run(&node) => Ok(keeps_workers),
         error = node.replica.failed() => Err(error.into()),
-        Err(error) = take_part(&node, role, None) => Err(error.into()),
-    }
+        Err(error) = take_part(&node, role, None) => Err(error),
+    };
+    world::with(|world| world.note(format_args!("{} stops: {ending:?}", name(machine))));
+    let aftermath = match ending {
+        Ok(true) => {
+            stopping::hand_over(&node, true).await;
+            Fault::KillNode(machine)
+        }
+        Ok(false) => {
+            stop.cancel();
+            stopping::hand_over(&node, false).await;
+            supervisor.await?;
+            Fault::KillNode(machine)
+        }
+        // It is then set up anew.
+        Err(NodeError::Raft(FatalError::Removed)) if world::with(|world| world.scenario.changes_members) => {
+            Fault::Wipe(machine)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    world::with(|world| world.aftermath.push(aftermath));
+    std::future::pending().await
 }
 
 async fn open(machine: usize) -> turmoil::Result<Arc<Node>> {

@@ -76,7 +76,7 @@ impl Processes {
         let (worker, pid) = (start.worker.clone(), start.pid);
         let earlier = self.pids.insert((worker.topology.clone(), worker.incarnation), pid);
         assert!(earlier.is_none(), "two processes were started as {worker:?}");
-        self.folders.insert((machine, worker.topology.clone()));
+        self.folders.insert((machine, worker.home()));
         assert!(self.hosts[machine % self.hosts.len()].try_send(start).is_ok());
         let (follows, has_lost_results, ended, is_frozen, on_thaw) = Default::default();
         let process = Process { machine, worker, pid, follows, has_lost_results, ended, is_frozen, on_thaw };
@@ -121,7 +121,7 @@ impl Processes {
     }
 
     pub fn remove_folder(&mut self, machine: usize, topology: &str) {
-        let user = self.all().find(|process| process.machine == machine && process.worker.topology == topology);
+        let user = self.all().find(|process| process.machine == machine && process.worker.home() == topology);
         assert!(user.is_none(), "the folder of {topology} was removed while a worker used it");
         self.folders.remove(&(machine, topology.to_owned()));
     }

@@ -76,6 +76,9 @@ impl Run {
             self.sim.step().unwrap();
             world::check(World::check_leaders);
             assert!(!world::with(|world| world.has_failed), "a check has failed");
+            for fault in world::with(|world| std::mem::take(&mut world.aftermath)) {
+                self.inflict(fault, some_millis(20..5000));
+            }
         }
     }
 
@@ -90,15 +93,14 @@ impl Run {
 
     /// Inflicts faults at random moments while clients ask for changes. All faults are over when it returns.
     pub fn storm(&mut self, span: Duration) {
-        let (end, mut may_wipe) = (self.sim.elapsed() + span, true);
+        let end = self.sim.elapsed() + span;
         world::with(|world| world.has_clients = true);
         // Some storms are a few lone faults, and in others many overlap.
         let longest_lull = fastrand::u64(800..5000);
         loop {
             self.pass(some_millis(0..longest_lull).min(end.saturating_sub(self.sim.elapsed())));
             let Some(left) = end.checked_sub(self.sim.elapsed()).filter(|left| !left.is_zero()) else { break };
-            if let Some(fault) = world::with(|world| Fault::choose(world, self.faults.len(), may_wipe)) {
-                may_wipe &= !matches!(fault, Fault::Wipe(_));
+            if let Some(fault) = world::with(|world| Fault::choose(world, self.faults.len())) {
                 self.inflict(fault, some_millis(20..if fastrand::bool() { 1500 } else { 10_000 }).min(left));
             }
         }

@@ -27,7 +27,9 @@ fn simulate(seed: u64, has_cheats: bool) -> Result<Story, String> {
     system::seeded(seed, || {
         let (machines, voters) = fastrand::choice([(3, 3), (3, 3), (3, 3), (4, 3), (5, 5)]).unwrap();
         let (slots, topologies) = (fastrand::u32(2..=4), fastrand::usize(1..=4));
-        let scenario = Scenario { machines, voters, slots, topologies, is_gentle: fastrand::u8(..5) == 0, has_cheats };
+        let kind = fastrand::u8(..5);
+        let (is_gentle, changes_members) = (kind == 0, kind == 1);
+        let scenario = Scenario { machines, voters, slots, topologies, is_gentle, changes_members, has_cheats };
         tracing::info!("* seed {seed}: {scenario:?}");
         let mut run = Run::start(scenario, Some(fastrand::u64(10..100)));
         run.storm(STORM);
@@ -80,8 +82,15 @@ fn a_large_cluster_reports_the_leaders_load_and_outlives_the_leader() {
     let (machines, topologies) = size.split_once(',').expect("SIMULATION_SIZE is NODES,TOPOLOGIES");
     let (machines, topologies): (usize, usize) = (machines.parse().unwrap(), topologies.parse().unwrap());
     let slots = (2 * topologies).div_ceil(machines) as u32 + 2;
-    let scenario =
-        Scenario { machines, voters: machines.min(5), slots, topologies, is_gentle: false, has_cheats: false };
+    let scenario = Scenario {
+        machines,
+        voters: machines.min(5),
+        slots,
+        topologies,
+        is_gentle: false,
+        changes_members: false,
+        has_cheats: false,
+    };
     let simulation = || {
         let mut run = Run::start(scenario, None);
         println!("{machines} nodes formed a cluster in {:?}", run.heal());

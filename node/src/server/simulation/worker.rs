@@ -6,7 +6,7 @@ use std::time::Duration;
 use gale_dataplane::session::{Nodes, Session};
 use gale_raft::state::TopologyRecord;
 use gale_wire::checkpoint::Part;
-use gale_wire::report::{Phase, TaskReport, WorkerReport};
+use gale_wire::report::{Phase, TaskReport, Uptake, WorkerReport};
 use gale_wire::tls::Endpoint;
 use gale_wire::worker::{Directive, Hello, Mode, Plan, REPORT_INTERVAL, WorkerId};
 use tokio::sync::{mpsc, watch};
@@ -142,6 +142,7 @@ impl Model {
             phase,
             saved: self.saved.clone(),
             committed: plan.checkpoint,
+            uptake: Uptake { number: plan.amendment.as_ref().map_or(0, |it| it.number), refusal: None },
             tasks: tasks.map(|task| TaskReport { task, ..TaskReport::default() }).collect(),
             ..WorkerReport::default()
         }

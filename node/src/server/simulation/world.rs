@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use gale_raft::simulated::Disk;
 
+use super::faults::Fault;
 use super::history::History;
 use super::load::Meter;
 use super::processes::Processes;
@@ -30,6 +31,8 @@ pub struct Scenario {
     pub topologies: usize,
     /// Only nodes' processes die, one at a time, so no worker may be restarted.
     pub is_gentle: bool,
+    /// Nodes are promoted, demoted and removed. No disk is then lost, as there may be too few voters to spare one.
+    pub changes_members: bool,
     /// Workers pass off what they saved in one attempt as part of the next, which the checks must notice.
     pub has_cheats: bool,
 }
@@ -56,6 +59,10 @@ pub struct World {
     pub has_clients: bool,
     /// Stands for every node's data folder, since nothing is written to it.
     pub folder: tempfile::TempDir,
+    /// What follows from nodes that have stopped by themselves.
+    pub aftermath: Vec<Fault>,
+    /// Two founders with empty disks would found a second cluster, so only one is ever wiped or removed.
+    may_lose_disk: bool,
     /// Whether a check inside a host has failed.
     pub has_failed: bool,
     digest: DefaultHasher,
@@ -83,6 +90,8 @@ impl World {
             meters: BTreeMap::new(),
             has_clients: false,
             folder: tempfile::tempdir().unwrap(),
+            aftermath: Vec::new(),
+            may_lose_disk: true,
             has_failed: false,
             digest: DefaultHasher::new(),
         }));
@@ -96,6 +105,21 @@ impl World {
 
     pub fn leader(&self) -> Option<usize> {
         self.nodes().find(|(_, node)| node.replica.status().borrow().leading).map(|(index, _)| index)
+    }
+
+    /// Whether each node has seen all the others take their places.
+    pub fn has_formed(&self) -> bool {
+        let is_whole = |members: &[gale_raft::Peer]| {
+            let voters = members.iter().filter(|peer| peer.voter).count();
+            members.len() == self.scenario.machines && (self.scenario.changes_members || voters == self.scenario.voters)
+        };
+        self.history.latest.members.len() == self.scenario.machines
+            && self.nodes().all(|(_, node)| is_whole(&node.status().members))
+    }
+
+    /// Says yes once.
+    pub fn may_lose_a_disk(&mut self) -> bool {
+        std::mem::take(&mut self.may_lose_disk)
     }
 
     /// Adds an event and its time to the digest.
