@@ -41,7 +41,9 @@ impl Status {
         let contact = if claims_lead { metrics.last_quorum_acked } else { metrics.last_leader_contact };
         let is_own_majority = claims_lead && members.iter().all(|peer| peer.voter == (peer.id == metrics.id));
         let fresh = is_own_majority || contact.is_some_and(|contact| contact.into_inner().elapsed() < LEASE);
-        let caught_up = metrics.last_applied.is_some_and(|applied| applied.leader_id.term == metrics.current_term);
+        // openraft lets a node with a higher id take over within a term, so the term alone does not name a leader.
+        let last_writer = metrics.last_applied.map(|applied| (applied.leader_id.term, applied.leader_id.node_id));
+        let caught_up = last_writer == Some((metrics.current_term, metrics.id));
         Self {
             id: metrics.id,
             leader: members.iter().find(|peer| fresh && Some(peer.id) == metrics.current_leader).cloned(),
@@ -56,4 +58,27 @@ impl Status {
 pub(crate) fn peers(membership: &Membership) -> Vec<Peer> {
     let votes = |id| membership.voter_ids().any(|voter| voter == id);
     membership.nodes().map(|(&id, node)| Peer { id, address: node.addr.clone(), voter: votes(id) }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use openraft::BasicNode;
+    use openraft::vote::leader_id_adv::LeaderId;
+
+    use super::*;
+    use crate::types::LogId;
+
+    #[test]
+    fn another_leaders_entry_of_the_same_term_does_not_make_a_leader_caught_up() {
+        let members = openraft::Membership::new(vec![BTreeSet::from([2])], BTreeMap::from([(2, BasicNode::new("a"))]));
+        let mut metrics = RaftMetrics::<Types>::new_initial(2);
+        (metrics.state, metrics.current_term) = (ServerState::Leader, 7);
+        metrics.membership_config = Membership::new(None, members.unwrap()).into();
+        for (node_id, leading) in [(1, false), (2, true)] {
+            metrics.last_applied = Some(LogId::new(LeaderId { term: 7, node_id }, 10));
+            assert_eq!(Status::new(&metrics).leading, leading);
+        }
+    }
 }

@@ -20,8 +20,11 @@ use crate::FatalError;
 use crate::state::ClusterState;
 use crate::types::LogId;
 
-/// Takes the index and term of an entry that some replica has applied, and the state that resulted.
-pub type Watcher = fn(u64, u64, &ClusterState);
+/// A term and the id of its leader. A node with a higher id may take over within a term.
+pub type Reign = (u64, u64);
+
+/// Takes the index and reign of an entry that some replica has applied, and the state that resulted.
+pub type Watcher = fn(u64, Reign, &ClusterState);
 
 thread_local! {
     static SETTINGS: Cell<Option<(Option<u64>, Watcher)>> = const { Cell::new(None) };
@@ -116,7 +119,7 @@ pub(super) fn is_running() -> bool {
 
 pub(super) fn applied(entry: LogId, state: &ClusterState) {
     if let Some((_, watcher)) = SETTINGS.get() {
-        watcher(entry.index, entry.leader_id.term, state);
+        watcher(entry.index, (entry.leader_id.term, entry.leader_id.node_id), state);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use gale_raft::simulated::Reign;
 use gale_raft::state::{ClusterState, TopologyRecord};
 use gale_wire::checkpoint::Receipt;
 use gale_wire::worker::WorkerId;
@@ -15,13 +16,11 @@ const SMALL: usize = 10;
 
 #[derive(Default)]
 pub struct History {
-    /// The term of each committed entry.
-    terms: Vec<u64>,
+    /// Who wrote each committed entry.
+    reigns: Vec<Reign>,
     states: BTreeMap<u64, ClusterState>,
     /// The state after the last committed entry.
     pub latest: ClusterState,
-    /// The leader of each term.
-    leaders: BTreeMap<u64, u64>,
     saved: Vec<Saved>,
     /// The topologies whose submission was acknowledged.
     pub submitted: BTreeSet<String>,
@@ -40,7 +39,7 @@ pub struct Saved {
 
 impl History {
     pub fn entries(&self) -> u64 {
-        self.terms.len() as u64
+        self.reigns.len() as u64
     }
 
     /// Stands in for the blob store. A blob's hash is its place in the list.
@@ -75,15 +74,16 @@ impl History {
 
 impl World {
     /// Called by every replica, with its state after each entry that it applies.
-    pub fn applied(&mut self, index: u64, term: u64, state: &ClusterState) {
-        if let Some(known) = self.history.terms.get(index as usize) {
-            assert_eq!(term, *known, "two different entries were committed at index {index}");
+    pub fn applied(&mut self, index: u64, reign: Reign, state: &ClusterState) {
+        if let Some(known) = self.history.reigns.get(index as usize) {
+            assert_eq!(reign, *known, "two different entries were committed at index {index}");
             let agrees = self.history.states.get(&index).is_none_or(|known| known == state);
             return assert!(agrees, "two replicas have different states at index {index}");
         }
         assert_eq!(index, self.history.entries(), "a replica has skipped an entry");
-        self.absorb((index, term));
-        self.history.terms.push(term);
+        assert!(self.history.reigns.last() <= Some(&reign), "a replaced leader has committed entry {index}");
+        self.absorb((index, reign));
+        self.history.reigns.push(reign);
         if self.scenario.machines <= SMALL || index.is_multiple_of(ENTRIES_BETWEEN_COMPARISONS) {
             self.history.states.insert(index, state.clone());
         }
@@ -132,10 +132,8 @@ impl World {
         for node in self.machines.iter().filter_map(|machine| machine.node.as_ref()) {
             let status = node.replica.status();
             let status = status.borrow();
-            if let Some(leader) = &status.leader {
-                let known = *self.history.leaders.entry(status.term).or_insert(leader.id);
-                assert_eq!(known, leader.id, "term {} has two leaders", status.term);
-            }
+            let has_committed = || self.history.reigns.binary_search(&(status.term, status.id)).is_ok();
+            assert!(!status.leading || has_committed(), "{} acts as leader before it has committed", node.member.name);
         }
     }
 }

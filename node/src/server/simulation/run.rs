@@ -34,8 +34,8 @@ impl Run {
     pub fn start(scenario: Scenario, snapshot_every: Option<u64>) -> Self {
         let _world = World::enter(scenario);
         gale_wire::tls::simulated::dial_with(|own, address| Box::pin(network::dial(own, address)));
-        gale_raft::simulated::begin(snapshot_every, |index, term, state| {
-            world::check(|world| world.applied(index, term, state));
+        gale_raft::simulated::begin(snapshot_every, |index, reign, state| {
+            world::check(|world| world.applied(index, reign, state));
         });
         let sim = turmoil::Builder::new()
             .rng_seed(fastrand::u64(..))
