@@ -94,6 +94,9 @@ async fn kill(node: &Node, id: String) {
 async fn read(node: &Node) {
     let acknowledged = world::with(|world| world.history.submitted.clone());
     if node.replica.sync().await.is_ok() {
-        world::check(|world| world.history.check_nothing_is_lost(&acknowledged, &node.state()));
+        world::check(|world| {
+            let missing = world.history.missing(&acknowledged, &node.state());
+            assert!(missing.is_none(), "{missing:?} was acknowledged, and a later read lacks it");
+        });
     }
 }

@@ -58,7 +58,8 @@ impl Healing {
             require!(!state.marks(name).stopped, "{name} is taken to have stopped");
             let own = node.state();
             require!(own.topologies.keys().eq(state.topologies.keys()), "{name} has not caught up");
-            world.history.check_nothing_is_lost(&world.history.submitted, &own);
+            let missing = world.history.missing(&world.history.submitted, &own);
+            require!(missing.is_none(), "{missing:?} was acknowledged, and {name} lacks it");
             let litter = world.processes.folders(index).into_iter().find(|home| state.is_spent(home));
             require!(litter.is_none(), "{name} still has the folder of {litter:?}");
         }

@@ -48,12 +48,10 @@ impl History {
         Receipt { blob: format!("{:064x}", self.saved.len() - 1), holders: Vec::new() }
     }
 
-    /// `acknowledged` is what clients had been told before this state was read.
-    pub fn check_nothing_is_lost(&self, acknowledged: &BTreeSet<String>, state: &ClusterState) {
-        for id in acknowledged {
-            let was_killed = self.doomed.contains(id) && state.is_gone(id);
-            assert!(state.topologies.contains_key(id) || was_killed, "{id} was acknowledged, and is missing");
-        }
+    /// One of the acknowledged topologies that this state lacks, and does not know to have been killed.
+    pub fn missing<'a>(&self, acknowledged: &'a BTreeSet<String>, state: &ClusterState) -> Option<&'a String> {
+        let was_killed = |id: &String| self.doomed.contains(id) && state.is_gone(id);
+        acknowledged.iter().find(|id| !state.topologies.contains_key(*id) && !was_killed(id))
     }
 
     fn check_checkpoint(&self, before: &TopologyRecord, after: &TopologyRecord) {
