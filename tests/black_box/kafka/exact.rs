@@ -33,11 +33,14 @@ fn waiting(status: &Status) -> &str {
     status.0["schedulerInfo"].as_str().unwrap_or_default()
 }
 
-/// Kills a component's worker while the latest round is on its way.
-fn kill_in_flight(cluster: &Cluster, component: &str, input: &Input) {
+/// Waits until the spout has begun the latest round.
+fn wait_for_flight(cluster: &Cluster, input: &Input) -> Status {
     let has_begun = |status: &Status| status.count("in", "emitted") as i64 > input.written - ROUND;
-    let status = cluster.wait_until("job", "reads the round", |status| status.has_all_workers() && has_begun(status));
-    let worker = status.worker_of(component);
+    cluster.wait_until("job", "reads the round", |status| status.has_all_workers() && has_begun(status))
+}
+
+fn kill_in_flight(cluster: &Cluster, component: &str, input: &Input) {
+    let worker = wait_for_flight(cluster, input).worker_of(component);
     cluster.kill_if_running(worker.pid);
     cluster.wait_until("job", "has a new worker", |status| {
         status.has_all_workers() && !status.workers().contains(&worker)
@@ -45,7 +48,7 @@ fn kill_in_flight(cluster: &Cluster, component: &str, input: &Input) {
 }
 
 #[test]
-fn windows_and_rows_are_exact_through_crashes_and_outages() {
+fn windows_and_rows_are_exact_through_crashes_outages_and_a_change_of_size() {
     let (mut postgres, mut kafka, cluster) = (Postgres::start(), Kafka::start(), cluster(1));
     kafka.create_topic("clicks", PARTITIONS, &[]);
     kafka.create_topic("counts", 2, &[]);
@@ -62,11 +65,13 @@ fn windows_and_rows_are_exact_through_crashes_and_outages() {
         .bolt("window", "window", window)
         .bolt("out", "kafka", at(&kafka, json!({ "topic": "counts", "key": "user" })))
         .bolt("table", "postgres", json!({ "url": postgres.url(), "table": "clicks" }))
+        // A transaction that no successor inherits holds readers back for this long.
+        .option("out", "properties", json!({ "transaction.timeout.ms": 15_000 }))
         .fields("in", "window", &["user"])
         .shuffle("window", "out")
         .shuffle("in", "table")
         .parallelism(&[("in", 2), ("window", 2), ("out", 2), ("table", 2)]);
-    cluster.submit(topology);
+    cluster.submit(&topology);
     let mut input = Input { written: 0 };
     for component in ["in", "out"] {
         input.add_round(&kafka);
@@ -74,7 +79,7 @@ fn windows_and_rows_are_exact_through_crashes_and_outages() {
     }
 
     input.add_round(&kafka);
-    cluster.wait_for_flow("job", "table");
+    wait_for_flight(&cluster, &input);
     kafka.kill();
     cluster.wait_until("job", "waits for Kafka", |status| waiting(status).contains(kafka.brokers()));
     cluster.kill_if_running(cluster.wait_until("job", "has workers", Status::has_all_workers).worker_of("out").pid);
@@ -91,6 +96,14 @@ fn windows_and_rows_are_exact_through_crashes_and_outages() {
     cluster.gale("activate job").succeeds();
     input.add_round(&kafka);
     kill_in_flight(&cluster, "table", &input);
+
+    // With no time to drain, other tasks inherit the partitions and any output that is still to be committed.
+    input.add_round(&kafka);
+    wait_for_flight(&cluster, &input);
+    cluster.gale("kill job -w 0").succeeds();
+    let resized = topology.parallelism(&[("in", 3), ("window", 3), ("out", 3), ("table", 1)]);
+    cluster.gale("submit --resume").arg(cluster.write("resized.json", resized.to_string())).succeeds();
+    input.add_round(&kafka);
 
     wait_for(
         "the group has every offset",
