@@ -2,6 +2,7 @@
 
 mod artifact;
 mod beside;
+mod changes;
 mod cluster;
 mod drpc;
 mod expressions;
@@ -61,6 +62,8 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Child {
+    /// Measures the pause in output for a rebalance and an update, and the time from a submit to the first tuple.
+    Changes(changes::Options),
     /// Measures the submit of a large artifact instead.
     Artifact(artifact::Options),
     /// Measures the round trip of a DRPC call instead.
@@ -89,6 +92,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.child {
         Some(Child::Artifact(options)) => artifact::run(options),
+        Some(Child::Changes(options)) => changes::run(options),
         Some(Child::Drpc(options)) => drpc::run(options),
         Some(Child::Expressions(options)) => expressions::run(options),
         Some(Child::Files(options)) => files::run(options),
