@@ -48,7 +48,7 @@ fn kill_in_flight(cluster: &Cluster, component: &str, input: &Input) {
 }
 
 #[test]
-fn windows_and_rows_are_exact_through_crashes_outages_and_a_change_of_size() {
+fn windows_and_rows_are_exact_through_crashes_outages_and_a_rebalance() {
     let (mut postgres, mut kafka, cluster) = (Postgres::start(), Kafka::start(), cluster(1));
     kafka.create_topic("clicks", PARTITIONS, &[]);
     kafka.create_topic("counts", 2, &[]);
@@ -103,6 +103,10 @@ fn windows_and_rows_are_exact_through_crashes_outages_and_a_change_of_size() {
     cluster.gale("kill job -w 0").succeeds();
     let resized = topology.parallelism(&[("in", 3), ("window", 3), ("out", 3), ("table", 1)]);
     cluster.gale("submit --resume").arg(cluster.write("resized.json", resized.to_string())).succeeds();
+    input.add_round(&kafka);
+    cluster.wait_until("job", "reads on", |status| status.has_all_workers() && status.count("in", "emitted") > 0);
+    input.add_round(&kafka);
+    cluster.gale("rebalance job --tasks in=2 --tasks window=2 --tasks out=1 --tasks table=2").succeeds();
     input.add_round(&kafka);
 
     wait_for(
