@@ -98,12 +98,12 @@ fn a_loop_that_outgrows_its_budget_is_named_and_its_record_is_given_up() {
 #[test]
 fn a_result_on_its_way_round_a_loop_survives_a_roll_back() {
     let (mut topology, broke) = (Topology::new("loop"), Journal::new());
-    topology.spout_iter("rows", (0..300).map(|n| [n])).emits(["n"]).rate(100.0);
+    topology.spout_iter("rows", (0..3).map(|n| [n])).emits(["n"]).rate(0.9);
     // Its changes leave just ahead of a barrier, which then overtakes them in the loop.
     topology.builtin_bolt("count", "count", json!({ "by": "n" })).shuffle_grouping("rows");
     let circle = topology.bolt_fn("circle", |input, out| {
         match input.parse::<(u64, u64)>()? {
-            (n, 200) => out.emit_on("done", [n]),
+            (n, 20_000) => out.emit_on("done", [n]),
             (n, laps) => out.emit((n, laps + 1)),
         }
         Ok(())
@@ -124,5 +124,5 @@ fn a_result_on_its_way_round_a_loop_survives_a_roll_back() {
     let mut test = TopologyTest::new(topology).unwrap();
     test.advance(10 * SECOND);
     assert!(test.has_ended(), "{:?}", test.failure());
-    assert_eq!(arrived.read().into_iter().collect::<BTreeSet<_>>(), (0..300).collect());
+    assert_eq!(arrived.read().into_iter().collect::<BTreeSet<_>>(), (0..3).collect());
 }
