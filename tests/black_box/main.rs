@@ -5,6 +5,8 @@
 mod api;
 mod blobs;
 mod changes;
+#[cfg(all(feature = "full", target_os = "linux"))]
+mod chaos;
 mod command_line;
 mod crashes;
 mod dev;

@@ -31,8 +31,21 @@ enum Fault {
 const FAULTS: [Fault; 15] = {
     use Fault::*;
     [
-        KillWorker, FreezeWorker, KillNode, StopNode, KillMachine, FreezeMachine, LoseDisk, LoseQuorum, CutAllPower,
-        Isolate, CutOneWay, Flap, CutLinks, BreakLinks, Rebalance,
+        KillWorker,
+        FreezeWorker,
+        KillNode,
+        StopNode,
+        KillMachine,
+        FreezeMachine,
+        LoseDisk,
+        LoseQuorum,
+        CutAllPower,
+        Isolate,
+        CutOneWay,
+        Flap,
+        CutLinks,
+        BreakLinks,
+        Rebalance,
     ]
 };
 
@@ -125,7 +138,8 @@ pub fn strike(cluster: &mut Cluster, random: &mut Rng, spares_elder: bool) -> St
         }
         Fault::Rebalance => {
             let body = serde_json::json!({ "rebalanceOptions": { "executors": { "count": tasks } } });
-            let reply = cluster.node(&one).api().post(&format!("/api/v1/topology/{job}/rebalance/30"), body.to_string());
+            let reply =
+                cluster.node(&one).api().post(&format!("/api/v1/topology/{job}/rebalance/30"), body.to_string());
             format!("{job} to {tasks} tasks, with the status {}", reply.status)
         }
     };

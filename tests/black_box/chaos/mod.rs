@@ -55,8 +55,8 @@ fn nothing_is_lost_in_random_faults() {
             if random.bool() {
                 jobs::wait_until_well(&cluster);
                 if spares_elder {
- memory.sample(&cluster);
-}
+                    memory.sample(&cluster);
+                }
             }
             thread::sleep(Duration::from_millis(random.u64(..1500)));
         }
