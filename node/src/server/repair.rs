@@ -38,20 +38,26 @@ pub async fn start_replica(
     };
     let others: Vec<&String> = options.peers.iter().chain(&options.join).filter(|other| *other != address).collect();
     let is_empty = |folder: std::path::PathBuf| folders::entries(&folder).next().is_none();
-    if others.is_empty() && is_empty(folders.raft()) && !(is_empty(folders.blobs()) && is_empty(folders.topologies())) {
+    let is_lost = is_empty(folders.raft()) && !(is_empty(folders.blobs()) && is_empty(folders.topologies()));
+    // Founders that have lost their logs would found a new cluster, which would remove the old one's blobs.
+    let damage = if is_lost && options.join.is_none() {
         let cause = "it is empty, though topologies have left files beside it".to_owned();
-        return Err(NodeError::Damaged(FatalError::Corrupt { path: folders.raft(), cause }));
-    }
-    let damage =
+        FatalError::Corrupt { path: folders.raft(), cause }
+    } else {
         match start(options.join.clone().map_or_else(|| Entry::Found(options.peers.clone()), Entry::Join)).await {
             Err(damage @ FatalError::Corrupt { .. }) => damage,
             started => return Ok(started?),
-        };
+        }
+    };
     let Some(member) = find_sponsor(&peer::Client::new(endpoint.clone()), &others, address).await else {
         return Err(NodeError::Damaged(damage));
     };
-    tracing::warn!("{damage}; moving it to {} and rejoining through {member}", folders.old_raft().display());
-    set_aside(folders).map_err(|cause| NodeError::DataDir { folder: options.data_dir.clone(), cause })?;
+    if is_lost {
+        tracing::warn!("{damage}; rejoining through {member}");
+    } else {
+        tracing::warn!("{damage}; moving it to {} and rejoining through {member}", folders.old_raft().display());
+        set_aside(folders).map_err(|cause| NodeError::DataDir { folder: options.data_dir.clone(), cause })?;
+    }
     Ok(start(Entry::Join(member)).await?)
 }
 

@@ -96,6 +96,30 @@ fn a_damaged_member_is_repaired_from_the_others() {
 }
 
 #[test]
+fn founders_that_lose_their_logs_rejoin_a_majority_and_never_found_anew() {
+    let mut cluster = cluster(3);
+    let lose_log = |cluster: &mut Cluster, name: &str| {
+        cluster.kill_machine(name);
+        fs::remove_dir_all(data(cluster, name).join("raft")).unwrap();
+        fs::create_dir_all(data(cluster, name).join("topologies/job-1-1")).unwrap();
+    };
+    let old_id = row(&members(&cluster), "n3")["id"].clone();
+    lose_log(&mut cluster, "n3");
+    cluster.restart("n3");
+    wait_for("it has a new id", || row(&members(&cluster), "n3")["id"].clone(), |id| id.is_u64() && *id != old_id);
+    wait_for_members(&cluster, &["n1", "n2", "n3"], &[]);
+
+    cluster.kill_machine("n3");
+    lose_log(&mut cluster, "n1");
+    lose_log(&mut cluster, "n2");
+    cluster.restart("n1");
+    cluster.restart("n2");
+    for name in ["n1", "n2"] {
+        assert!(cluster.ending(name).fails().contains("raft is damaged"));
+    }
+}
+
+#[test]
 fn a_topologys_damaged_files_are_unpacked_anew() {
     let mut cluster = cluster(1);
     cluster.write("in.txt", "whole\n".repeat(100));
