@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use gale_node::server::backup;
+use gale_raft::Backup;
 use gale_ui::text::{self, several};
 use gale_wire::api::RestoreReply;
 use serde_json::json;
@@ -16,7 +17,8 @@ use super::savepoint::{dated_path, download};
 pub fn take(client: &Client, file: Option<PathBuf>, stale: bool, output: Output) -> Result<()> {
     let path = file.unwrap_or_else(|| dated_path("gale", "backup"));
     let route = format!("cluster/backup?stale={stale}");
-    let (bytes, (backup, _)) = download(client, &route, &path, "backup", backup::is_backup, backup::verify)?;
+    let accept = |(new, _): &(Backup, u64)| check_replacement(&path, new);
+    let (bytes, (backup, _)) = download(client, &route, &path, "backup", backup::is_backup, backup::verify, accept)?;
 
     let file = path.display().to_string();
     let names: Vec<&String> = backup.state.topologies.values().map(|record| &record.topology().name).collect();
@@ -33,6 +35,23 @@ pub fn take(client: &Client, file: Option<PathBuf>, stale: bool, output: Output)
         "leftOut": backup.left_out,
     });
     output.result(&value, &text)
+}
+
+/// A cluster that has lost its data must not take the last good backup with it.
+fn check_replacement(path: &Path, new: &Backup) -> Result<()> {
+    let is_empty = |it: &Backup| it.state.topologies.is_empty() && it.state.kept.is_empty();
+    let lack = if !new.left_out.is_empty() {
+        format!("leave out {}", new.left_out.join(", "))
+    } else if is_empty(new) {
+        "be empty".to_owned()
+    } else {
+        return Ok(());
+    };
+    if backup::verify(path).is_ok_and(|(old, _)| !is_empty(&old)) {
+        let file = path.display();
+        return Err(Error::Usage(format!("{file} holds a backup, and the new one would {lack}; name another file")));
+    }
+    Ok(())
 }
 
 pub fn restore(client: &Client, file: &Path, output: Output) -> Result<()> {

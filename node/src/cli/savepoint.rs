@@ -16,7 +16,8 @@ use super::output::Output;
 pub fn run(client: &Client, name: &str, file: Option<PathBuf>, output: Output) -> Result<()> {
     let path = file.unwrap_or_else(|| dated_path(&encode_id(name), "savepoint"));
     let route = format!("topology/{}/savepoint", encode_id(name));
-    let (bytes, saved) = download(client, &route, &path, "savepoint", savepoint::is_savepoint, savepoint::verify)?;
+    let (bytes, saved) =
+        download(client, &route, &path, "savepoint", savepoint::is_savepoint, savepoint::verify, |_| Ok(()))?;
 
     let (file, facts) = (path.display().to_string(), saved.checkpoint.facts);
     let text = format!("Wrote {file} ({}). `gale submit FILE --from {file}` starts from it.", text::bytes(bytes));
@@ -26,7 +27,7 @@ pub fn run(client: &Client, name: &str, file: Option<PathBuf>, output: Output) -
     )
 }
 
-/// The file appears only once it is whole, checked and on disk. Returns its length and what `verify` found.
+/// The file appears only once it is whole, checked, accepted and on disk. Returns its length and what `verify` found.
 pub fn download<T>(
     client: &Client,
     route: &str,
@@ -34,6 +35,7 @@ pub fn download<T>(
     kind: &str,
     is_of_kind: fn(&Path) -> bool,
     verify: fn(&Path) -> std::result::Result<T, Flaw>,
+    accept: impl FnOnce(&T) -> Result<()>,
 ) -> Result<(u64, T)> {
     if path.exists() && !is_of_kind(path) {
         return Err(Error::Usage(format!("{} exists and is not a {kind}; name another file", path.display())));
@@ -44,6 +46,7 @@ pub fn download<T>(
     let bytes = client.download(route, draft.as_file())?;
     let found = verify(draft.path())
         .map_err(|flaw| Error::Unavailable(format!("the {kind} did not arrive whole, so try again: {flaw}")))?;
+    accept(&found)?;
     draft.as_file().sync_all().map_err(unwritable())?;
     draft.persist(path).map_err(|error| unwritable()(error.error))?;
     File::open(folder).and_then(|folder| folder.sync_all()).map_err(unwritable())?;

@@ -118,6 +118,8 @@ fn a_backup_carries_files_state_and_statuses_and_a_damaged_one_changes_nothing()
     cluster.restart("n1");
     cluster.wait_until_settled();
     let good = fs::read(cluster.path("all.backup")).unwrap();
+    assert!(cluster.gale("cluster backup all.backup").fails().contains("would be empty"));
+    assert_eq!(fs::read(cluster.path("all.backup")).unwrap(), good);
     let mut flipped = good.clone();
     *flipped.last_mut().unwrap() ^= 1;
     for bad in [flipped, good[..good.len() / 2].to_vec()] {
