@@ -154,7 +154,15 @@ pub fn rotate(command: RotateCommand, secret_file: Option<&Path>, output: Output
             (file, next, "run `gale rotate-secret finish`")
         }
         RotateCommand::Finish(address) => {
-            let (file, next) = (file()?, find_secret(secret_file)?.without_previous());
+            let (file, present) = (file()?, find_secret(secret_file)?);
+            let next = present.without_previous();
+            if next == present {
+                return Err(Error::Usage(format!(
+                    "{} has no previous secret to drop; `gale rotate-secret begin` starts a rotation, and `gale \
+                     rotate-secret status` shows what the nodes hold",
+                    file.display()
+                )));
+            }
             if let Some(cause) = obstacle(&in_use(address)?, &next.fingerprint()) {
                 return Err(Error::Usage(format!("the old secret is still needed: {cause}")));
             }

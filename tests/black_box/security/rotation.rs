@@ -40,6 +40,7 @@ fn the_secret_is_rotated_node_by_node_and_no_worker_restarts() {
         |log| log.contains("shares no secret"),
     );
 
+    assert!(gale(&cluster, "rotate-secret finish").fails().contains("no previous secret"));
     gale(&cluster, "rotate-secret begin").succeeds();
     cluster.use_token(&gale(&cluster, "token").succeeds());
     copy_to(&cluster, "n1");
