@@ -60,7 +60,12 @@ pub fn restore(client: &Client, file: &Path, output: Output) -> Result<()> {
     let reply: RestoreReply =
         client.post_file("cluster/restore", || File::open(file).map_err(Error::file("read", file)))?;
     let restored = contents(reply.topologies.len(), reply.kept.len());
-    output.result(&reply, &format!("Restored {restored}. `gale list` shows them."))
+    let mut text = format!("Restored {restored}. `gale list` shows them.");
+    if !reply.unreadable.is_empty() {
+        text += "\nSome topology secrets were stored under another cluster secret. Set them again:";
+        text.extend(reply.unreadable.iter().map(|secret| format!("\n  gale secret set {secret}")));
+    }
+    output.result(&reply, &text)
 }
 
 fn contents(topologies: usize, kept: usize) -> String {

@@ -6,7 +6,7 @@ use gale_tests::{Cluster, Http, Topology, items, wait_for};
 use serde_json::json;
 
 use super::{OTHER_SECRET, set_secret};
-use crate::sandbox;
+use crate::{cluster, sandbox};
 
 #[test]
 fn the_secret_is_rotated_node_by_node_and_no_worker_restarts() {
@@ -69,4 +69,17 @@ fn the_secret_is_rotated_node_by_node_and_no_worker_restarts() {
     let again = again.option("child", "env", json!({ "KEY": "${secret:field}" })).shuffle("lines", "child");
     cluster.api().post("/api/v1/topology?fresh=true", again.to_string()).has_status(201);
     cluster.wait_until("job", "has read its secret", |now| now.0["errors"].to_string().contains("words:\\n4"));
+}
+
+#[test]
+fn a_restore_names_the_secrets_that_another_cluster_secret_sealed() {
+    let (old, new) = (cluster(1), cluster(1));
+    set_secret(&old, "job", "lost", "first value");
+    set_secret(&old, "job", "renewed", "first value");
+    old.gale("cluster backup old.backup").succeeds();
+    set_secret(&new, "job", "renewed", "second value");
+
+    let reply = new.gale("cluster restore").arg(old.path("old.backup")).json();
+
+    assert_eq!(reply["unreadable"], json!(["job lost"]));
 }

@@ -92,4 +92,7 @@ pub struct RestoreReply {
     pub topologies: Vec<String>,
     /// The names under which state is kept.
     pub kept: Vec<String>,
+    /// The topology secrets that this cluster's secret does not open, each as `TOPOLOGY NAME`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreadable: Vec<String>,
 }

@@ -40,7 +40,11 @@ pub async fn restore(node: &Arc<Node>, file: Received) -> Result<RestoreReply, B
     }
     let state = node.state();
     let topologies = state.topologies.values().map(|record| record.topology().name.clone()).collect();
-    Ok(RestoreReply { topologies, kept: state.kept.keys().cloned().collect() })
+    let secret = node.keys.secret();
+    let closed =
+        state.security.secrets().filter(|(topology, name, it)| it.sealed.open(&secret, topology, name).is_none());
+    let unreadable = closed.map(|(topology, name, _)| format!("{topology} {name}")).collect();
+    Ok(RestoreReply { topologies, kept: state.kept.keys().cloned().collect(), unreadable })
 }
 
 /// The nodes may be others now. A component stays with a node that has its name still, and one whose paths no node
