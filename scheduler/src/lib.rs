@@ -90,6 +90,8 @@ pub struct Situation {
     pub is_busy: bool,
     /// It and the cluster have been as they are for long enough to be evened out.
     pub is_settled: bool,
+    /// It ran until a change to it failed, so it goes back to its `former` place before any topology that waits.
+    pub is_returning: bool,
 }
 
 /// What should become of a topology.

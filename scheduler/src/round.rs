@@ -18,7 +18,9 @@ pub fn schedule(nodes: &[Node], requests: &[Request<'_>]) -> Vec<Decision> {
     let (jobs, dimensions) = prepare(nodes, requests);
     let mut ledger = Ledger::new(nodes, &jobs, &dimensions);
     let mut queue: Vec<&Job<'_>> = jobs.iter().collect();
-    queue.sort_by_key(|job| (job.situation.placement.is_none(), lost(job, &ledger).is_empty(), job.rank));
+    queue.sort_by_key(|job| {
+        (job.situation.placement.is_none(), !job.situation.is_returning, lost(job, &ledger).is_empty(), job.rank)
+    });
     let waiting = jobs.iter().filter(|job| job.situation.placement.is_none()).count() as i64;
 
     let mut decisions = vec![Decision::Stay; jobs.len()];
@@ -89,7 +91,7 @@ fn is_quiet(decisions: &[Decision]) -> bool {
 }
 
 fn reused<'a>(job: &Job<'a>) -> Option<&'a Placement> {
-    job.situation.former.as_ref().filter(|_| job.rules.reuses_placement)
+    job.situation.former.as_ref().filter(|_| job.rules.reuses_placement || job.situation.is_returning)
 }
 
 /// The workers for whose index and node `is_chosen` holds.

@@ -10,7 +10,7 @@ use super::{ClusterState, Outcome, Refusal, Status, TopologyRecord};
 /// How many names' placements are remembered.
 const REMEMBERED: usize = 64;
 
-/// Where a topology ran before it was killed, evicted or revived.
+/// Where a topology ran before it was killed, evicted, revived or changed.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Former {
     name: String,
@@ -26,6 +26,15 @@ impl ClusterState {
     /// The last placement that a topology with this name gave up.
     pub fn former(&self, name: &str) -> Option<&Former> {
         self.former.iter().map(AsRef::as_ref).find(|former| former.name == name)
+    }
+
+    /// Whether a topology has no place only because the version that replaced it was given up.
+    pub fn is_returning(&self, record: &TopologyRecord) -> bool {
+        let last = record.changes.history.iter().next_back();
+        let former = self.former(&record.topology().name);
+        record.seats.is_empty()
+            && last.is_some_and(|version| version.failure.is_some())
+            && former.is_some_and(|former| former.id == record.id && former.evicted_for.is_none())
     }
 
     /// Notes the placement of a topology that is about to lose it.

@@ -31,6 +31,10 @@ impl ClusterState {
             }
             _ => history.last_number(),
         };
+        if version == expected && matches!(step, Step::Begin(_)) {
+            // Should the new version fail, this is where the old one returns to.
+            self.note_former(id, None);
+        }
         let record = self.topologies.get_mut(id).filter(|_| version == expected).ok_or(Refusal::Stale)?;
         Arc::make_mut(record).take_step(step).map(|()| Outcome::Done)
     }
@@ -158,7 +162,7 @@ impl TopologyRecord {
         trial
     }
 
-    /// The old version is placed anew, as a failed topology is when it is activated.
+    /// The old version is placed again, since others may have taken some of its room during the trial.
     fn go_back(&mut self, trial: Trial, carried: Totals) {
         if self.checkpoint_number() == trial.checkpoint_number() {
             self.checkpoint = trial.checkpoint;

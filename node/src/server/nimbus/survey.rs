@@ -60,6 +60,7 @@ impl Survey {
                     .collect(),
                 is_busy: !is_judging || record.is_changing() || matches!(record.status, Status::Killed { .. }),
                 is_settled: false,
+                is_returning: state.is_returning(record),
             });
         }
         // The room that a change is about to take is not given to anyone else.

@@ -124,6 +124,19 @@ fn new_code_that_only_meets_errors_saves_nothing_and_is_taken_back() {
 }
 
 #[test]
+fn a_topology_that_waits_does_not_get_the_room_of_a_failed_update() {
+    let mut story = Story::on_trial(ChangeKind::Update);
+    story.slots = 1;
+    // It is as old, and its id sorts first, so it would be the first of those that wait.
+    let rival = fixtures::submit(&mut story.state, fixtures::submission("rival", 3));
+    story.ail();
+    story.pass(TRIAL + 2 * STEP);
+    assert!(story.failure_of_change().is_some());
+    assert_eq!((story.record().version(), story.places()), (1, NODES.to_vec()));
+    assert!(story.state.topologies[&rival].seats.is_empty());
+}
+
+#[test]
 fn the_same_errors_do_not_undo_a_rebalance() {
     let mut story = Story::on_trial(ChangeKind::Rebalance);
     story.ail();
