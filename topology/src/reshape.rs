@@ -148,8 +148,8 @@ fn reserve(component: &mut Component, amounts: &BTreeMap<String, f64>) -> Result
         }
         let short = name.strip_prefix("topology.component.").unwrap_or(name);
         match short.strip_prefix("resources.").unwrap_or(short) {
-            "cpu.pcore.percent" => component.cpu = amount,
-            "onheap.memory.mb" | "offheap.memory.mb" => *memory.get_or_insert(0.0) += amount,
+            "cpu" | "cpu.pcore.percent" => component.cpu = amount,
+            "memory" | "memory.mb" | "onheap.memory.mb" | "offheap.memory.mb" => *memory.get_or_insert(0.0) += amount,
             "disk.mb" | "network.mbps" => {
                 drop(component.config.insert(format!("topology.component.{short}"), amount.into()))
             }

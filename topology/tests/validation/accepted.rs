@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gale_topology::{
-    CheckOptions, Draft, DraftComponent, Edge, Grouping, Guarantee, Kind, NodeSettings, Role, check, flatten,
+    CheckOptions, Draft, DraftComponent, Edge, Grouping, Guarantee, Kind, NodeSettings, Reshape, Role, check, flatten,
     parse_config, parse_setting,
 };
 use serde_json::json;
@@ -163,4 +163,17 @@ fn mistakes_in_code_have_no_line() {
     let expected = "`parallelism` of spout `s` must be a whole number from 1 to 1024, not `0`\n\
                     `cpuLoad` of bolt `a` must be a number from 0 to 1000000000, not `NaN`";
     assert_eq!(check(draft, &CheckOptions::default(), &Types).unwrap_err().to_string(), expected);
+}
+
+#[test]
+fn a_rebalance_takes_the_names_that_a_map_of_resources_takes() {
+    let checked = accepted(WORDCOUNT);
+    let id = checked.topology.components[0].id.clone();
+    for (cpu, memory) in [("cpu", "memory"), ("cpu.pcore.percent", "memory.mb")] {
+        let mut reshape = Reshape::default();
+        reshape.resources.entry(id.clone()).or_default().extend([(cpu.to_owned(), 50.0), (memory.to_owned(), 64.0)]);
+        let topology = checked.reshaped(&reshape).unwrap().topology;
+        let loads = topology.loads_of(&topology.components[0]);
+        assert_eq!((loads["cpu"], loads["memory"]), (50.0, 64.0));
+    }
 }
