@@ -44,6 +44,9 @@ impl Checked {
     pub fn reshaped(&self, reshape: &Reshape) -> Result<Self, Problems> {
         let (mut topology, mut findings) = (self.topology.clone(), Findings::default());
         let Reshape { mut executors, mut tasks, resources, mut settings } = reshape.clone();
+        if settings.contains_key("name") && settings.get("spouts").is_some_and(Value::is_array) {
+            return Err(Problems::new("this is a topology file, not settings; run it with `gale update NAME FILE`"));
+        }
         for (key, role) in PARALLELISM {
             for (id, count) in self.sizes_in(key, role, settings.remove(key))? {
                 executors.entry(id.clone()).or_insert(count);

@@ -177,3 +177,10 @@ fn a_rebalance_takes_the_names_that_a_map_of_resources_takes() {
         assert_eq!((loads["cpu"], loads["memory"]), (50.0, 64.0));
     }
 }
+
+#[test]
+fn a_topology_file_is_not_taken_for_settings() {
+    let reshape = Reshape { settings: parse_config(WORDCOUNT).unwrap(), ..Reshape::default() };
+    let refusal = accepted(WORDCOUNT).reshaped(&reshape).err().unwrap().to_string();
+    assert_eq!(refusal, "this is a topology file, not settings; run it with `gale update NAME FILE`");
+}
