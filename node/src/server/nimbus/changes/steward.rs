@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gale_raft::state::{Change, Intent, Method, Stage, Step, TopologyRecord, Trial};
-use gale_topology::Topology;
+use gale_topology::{Component, Role, Topology};
 use gale_wire::report::Phase;
 
 use super::health::{ailment, breakdown, crash_loop, is_new_code, is_restored, is_running};
@@ -53,7 +53,9 @@ impl Steward {
                 let cause = crash_loop(next).or_else(|| lateness(next.topology(), waited))?;
                 Step::Abandon { cause, carried: Arc::default() }
             }
-            Stage::Draining { next, .. } if waited >= intent.wait || has_nothing_to_drain(record, ledger) => {
+            Stage::Draining { next, .. }
+                if waited >= drain_limit(record, intent) || has_nothing_to_drain(record, ledger) =>
+            {
                 let carried = refit(&ledger.figures(record).tasks, record.topology(), next.topology());
                 Step::Switch { attempt: record.attempt, committed: ledger.committed(), carried }
             }
@@ -96,6 +98,18 @@ impl Steward {
 fn lateness(topology: &Topology, waited: Duration) -> Option<String> {
     let limit = topology.start_limit();
     (waited >= limit).then(|| format!("its workers were not ready within {limit:?} (topology.update.timeout.secs)"))
+}
+
+/// Nothing takes over the files of a sink that goes or writes elsewhere, so it must make them final before the switch.
+fn drain_limit(record: &TopologyRecord, intent: &Intent) -> Duration {
+    let next = intent.submission.spec.topology();
+    let has_heir = |old: &Component| {
+        let heir = next.component(&old.id).filter(|_| next.has_heir_for(old));
+        heir.is_some_and(|heir| old.paths.iter().all(|it| heir.options.get(&it.option) == old.options.get(&it.option)))
+    };
+    let mut keepers = record.topology().components.iter().filter(|it| it.role == Role::Bolt && it.keeps_state());
+    let loses_sink = keepers.any(|keeper| !has_heir(keeper) && !intent.dropped.contains(&keeper.id));
+    if loses_sink { intent.wait.max(record.usual_wait()) } else { intent.wait }
 }
 
 fn has_nothing_to_drain(record: &TopologyRecord, ledger: &Ledger) -> bool {

@@ -88,6 +88,25 @@ fn workers_that_do_not_drain_are_replaced_when_the_wait_is_over() {
 }
 
 #[test]
+fn a_sink_that_goes_may_drain_however_short_the_wait() {
+    let mut story = Story::of(fixtures::stateful_submission("words", 3), &NODES, 4).started();
+    let next = fixtures::submission_with("words", 3, |component| component.traits.stateful = component.id == "a");
+    let next = Arc::new(Submission { request: "next".into(), ..next });
+    let mut hasty = intent(story.record(), ChangeKind::Update, next, Method::InPlace, 0);
+    hasty.wait = Duration::ZERO;
+    let begin = story.record().begin(hasty);
+    assert_eq!(story.state.apply(begin), Outcome::Done);
+    story.pass(STEP);
+    (0..3).for_each(|index| drop(story.start_standby(index)));
+    story.pass(2 * STEP);
+    assert!(story.record().is_handing_over());
+
+    story.end_all(story.epoch());
+    story.pass(STEP);
+    assert!(story.record().trial().is_some());
+}
+
+#[test]
 fn a_version_that_cannot_start_never_disturbs_the_old_one() {
     let mut story = Story::changing(ChangeKind::Update);
     let before = story.record().plan();
