@@ -70,6 +70,6 @@ fn a_spout_with_ids_is_acked_for_its_dead_letter_and_time_outs_count_as_attempts
     feed.send([7]);
     test.advance(5 * SECOND);
 
-    assert_eq!(letters.take_json(), json!([[{ "n": 7 }, "default", "it was not fully processed within 1 s", 2]]));
+    assert_eq!(letters.take_json(), json!([[{ "n": 7 }, "default", "it was not fully processed within 1 s", 2, null]]));
     assert_eq!((feed.acked(), feed.failed()), (vec![0], vec![]));
 }

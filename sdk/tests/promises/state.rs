@@ -198,5 +198,5 @@ fn the_file_spout_reads_json_lines_and_names_a_bad_one() {
 
     std::fs::write(&path, "{}\n\n{\"a\": oops}\n{}").unwrap();
     let failure = run().0.unwrap();
-    assert!(failure.contains("in.jsonl: line 3 is not a JSON object: expected value (column 7)"), "{failure}");
+    assert!(failure.contains("in.jsonl, line 3: it is not a JSON object: expected value (column 7)"), "{failure}");
 }
