@@ -87,6 +87,12 @@ impl TopologyRecord {
                 self.changes.history.fail_last(cause);
                 None
             }
+            // Spouts that have been told to end cannot go on, so the old version needs new workers too.
+            (Step::Abandon { cause, carried }, Stage::Draining { .. }) => {
+                self.changes.history.fail_last(cause);
+                self.go_back(self.way_back(), carried);
+                None
+            }
             (Step::Abandon { cause, carried }, Stage::Trial(trial)) => {
                 self.changes.history.fail_last(cause);
                 if intent.method == Method::Live {

@@ -53,13 +53,7 @@ impl Steward {
                 let cause = crash_loop(next).or_else(|| lateness(next.topology(), waited))?;
                 Step::Abandon { cause, carried: Arc::default() }
             }
-            Stage::Draining { next, .. }
-                if waited >= drain_limit(record, intent) || has_nothing_to_drain(record, ledger) =>
-            {
-                let carried = refit(&ledger.figures(record).tasks, record.topology(), next.topology());
-                Step::Switch { attempt: record.attempt, committed: ledger.committed(), carried }
-            }
-            Stage::Draining { .. } => return None,
+            Stage::Draining { next, .. } => end_drain(record, ledger, intent, next.topology(), waited)?,
             Stage::Trial(_) if intent.method == Method::Live => try_settings(record, ledger, waited)?,
             Stage::Trial(trial) => match self.try_workers(record, ledger, trial, waited, now)? {
                 Ok(()) => Step::Conclude,
@@ -100,16 +94,40 @@ fn lateness(topology: &Topology, waited: Duration) -> Option<String> {
     (waited >= limit).then(|| format!("its workers were not ready within {limit:?} (topology.update.timeout.secs)"))
 }
 
+/// The switch is made once the wait is over, unless that would lose output.
+fn end_drain(
+    record: &TopologyRecord,
+    ledger: &Ledger,
+    intent: &Intent,
+    next: &Topology,
+    waited: Duration,
+) -> Option<Step> {
+    let carried_to = |topology| refit(&ledger.figures(record).tasks, record.topology(), topology);
+    match sink_without_heir(record, intent).filter(|_| !has_nothing_to_drain(record, ledger)) {
+        Some(sink) => (waited >= intent.wait.max(record.usual_wait())).then(|| Step::Abandon {
+            cause: format!(
+                "`{sink}` did not finish its output in time, and the new version would not take that over; allow \
+                 longer with -w, or give it up with --drop-state {sink}"
+            ),
+            carried: carried_to(record.topology()),
+        }),
+        None => (waited >= intent.wait || has_nothing_to_drain(record, ledger)).then(|| Step::Switch {
+            attempt: record.attempt,
+            committed: ledger.committed(),
+            carried: carried_to(next),
+        }),
+    }
+}
+
 /// Nothing takes over the files of a sink that goes or writes elsewhere, so it must make them final before the switch.
-fn drain_limit(record: &TopologyRecord, intent: &Intent) -> Duration {
+fn sink_without_heir<'a>(record: &'a TopologyRecord, intent: &Intent) -> Option<&'a str> {
     let next = intent.submission.spec.topology();
     let has_heir = |old: &Component| {
         let heir = next.component(&old.id).filter(|_| next.has_heir_for(old));
         heir.is_some_and(|heir| old.paths.iter().all(|it| heir.options.get(&it.option) == old.options.get(&it.option)))
     };
     let mut keepers = record.topology().components.iter().filter(|it| it.role == Role::Bolt && it.keeps_state());
-    let loses_sink = keepers.any(|keeper| !has_heir(keeper) && !intent.dropped.contains(&keeper.id));
-    if loses_sink { intent.wait.max(record.usual_wait()) } else { intent.wait }
+    keepers.find(|keeper| !has_heir(keeper) && !intent.dropped.contains(&keeper.id)).map(|keeper| keeper.id.as_str())
 }
 
 fn has_nothing_to_drain(record: &TopologyRecord, ledger: &Ledger) -> bool {

@@ -87,8 +87,7 @@ fn workers_that_do_not_drain_are_replaced_when_the_wait_is_over() {
     assert!(story.record().trial().is_some());
 }
 
-#[test]
-fn a_sink_that_goes_may_drain_however_short_the_wait() {
+fn draining_a_sink_that_goes() -> Story {
     let mut story = Story::of(fixtures::stateful_submission("words", 3), &NODES, 4).started();
     let next = fixtures::submission_with("words", 3, |component| component.traits.stateful = component.id == "a");
     let next = Arc::new(Submission { request: "next".into(), ..next });
@@ -100,10 +99,24 @@ fn a_sink_that_goes_may_drain_however_short_the_wait() {
     (0..3).for_each(|index| drop(story.start_standby(index)));
     story.pass(2 * STEP);
     assert!(story.record().is_handing_over());
+    story
+}
 
+#[test]
+fn a_sink_that_goes_may_drain_however_short_the_wait() {
+    let mut story = draining_a_sink_that_goes();
     story.end_all(story.epoch());
     story.pass(STEP);
     assert!(story.record().trial().is_some());
+}
+
+#[test]
+fn an_update_is_given_up_if_a_sink_that_goes_does_not_drain() {
+    let mut story = draining_a_sink_that_goes();
+    let before = story.record().submission.clone();
+    story.pass(story.record().usual_wait());
+    assert!(story.record().changes.underway.is_none());
+    assert_eq!((&story.record().submission, story.record().seats.len()), (&before, 3));
 }
 
 #[test]
