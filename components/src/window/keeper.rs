@@ -47,9 +47,10 @@ impl<A: Aggregate, S: Stored> Keeper<A, S> {
             let key = serde_json::to_string(&key.values().collect::<Vec<_>>()).unwrap_or_default();
             Error::fatal(format!("the window of the key {key} from {} has no result: {error}", window.start))
         })?;
-        let mut row: SmallVec<[Value<'_>; 8]> = key.values().collect();
-        row.extend([Value::Int(window.start), Value::Int(window.end)]);
-        row.extend(result.fields().chain(total.1.iter().map(|&count| count.into())));
+        let mut row = SmallVec::<[Value<'_>; 8]>::new();
+        let bounds = [Value::Int(window.start), Value::Int(window.end)];
+        let counts = total.1.iter().map(|&count| count.into());
+        key.values().chain(bounds).chain(result.fields()).chain(counts).for_each(|value| row.push(value));
         out.emit_from_state(row.as_slice());
         Ok(())
     }

@@ -51,6 +51,7 @@ impl<P: Clone + Default> Panes<P> {
     fn find(&self, start: i64) -> Result<usize, usize> {
         match self.queue.back() {
             Some((last, _)) if *last == start => Ok(self.queue.len() - 1),
+            Some((last, _)) if *last < start => Err(self.queue.len()),
             _ => self.queue.binary_search_by_key(&start, |(start, _)| *start),
         }
     }

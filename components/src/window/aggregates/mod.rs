@@ -35,8 +35,19 @@ pub(super) enum Cell {
 }
 
 /// Empty, or a cell for each column. The usual few lie inside their pane, which spares a miss of the cache.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Cells(SmallVec<[Cell; 2]>);
+
+impl Clone for Cells {
+    /// Each window that fires makes two, and `SmallVec` copies through an iterator.
+    #[inline]
+    fn clone(&self) -> Self {
+        match self.0.as_slice() {
+            [first, second] => Self(SmallVec::from_buf([first.clone(), second.clone()])),
+            _ => Self(self.0.clone()),
+        }
+    }
+}
 
 impl Serialize for Cells {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -170,7 +181,7 @@ impl Aggregate for Aggregates {
             numbers.push(column.read(input)?);
         }
         if cells.is_empty() {
-            *cells = self.0.iter().map(Column::empty).collect();
+            self.0.iter().for_each(|column| cells.push(column.empty()));
         }
         for ((column, cell), number) in self.0.iter().zip(cells).zip(&numbers) {
             number.map_or(Ok(()), |number| column.add(cell, number, input))?;
@@ -178,14 +189,18 @@ impl Aggregate for Aggregates {
         Ok(())
     }
 
-    fn merge(&self, Cells(cells): &mut Cells, Cells(others): &Cells) {
-        if cells.is_empty() {
+    fn merge(&self, cells: &mut Cells, others: &Cells) {
+        if cells.0.is_empty() {
             return cells.clone_from(others);
         }
-        self.0.iter().zip(cells).zip(others).for_each(|((column, cell), other)| column.merge(cell, other));
+        self.0.iter().zip(&mut cells.0).zip(&others.0).for_each(|((column, cell), other)| column.merge(cell, other));
     }
 
     fn result(&self, Cells(cells): &Cells) -> Result<impl Row> {
-        self.0.iter().zip(cells).map(|(column, cell)| column.result(cell)).collect::<Result<_>>().map(Figures)
+        let mut figures = Figures(SmallVec::new());
+        for (column, cell) in self.0.iter().zip(cells) {
+            figures.0.push(column.result(cell)?);
+        }
+        Ok(figures)
     }
 }
