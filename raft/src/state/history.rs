@@ -97,6 +97,6 @@ impl TopologyRecord {
     /// Whether its latest change was given up, and was asked for less than `span` before `at_millis`.
     pub fn change_failed_within(&self, span: Duration, at_millis: u64) -> bool {
         let last = self.changes.history.iter().next_back().filter(|version| version.failure.is_some());
-        last.is_some_and(|version| Duration::from_millis(at_millis.saturating_sub(version.at_millis)) < span)
+        last.is_some_and(|version| Duration::from_millis(at_millis.abs_diff(version.at_millis)) < span)
     }
 }

@@ -87,9 +87,11 @@ impl Nimbus {
         let is_judging = now - since >= SILENCE;
         commands.extend(self.judge_health(state, since, now, at_millis));
         let live = self.live_nodes(now).map(|(name, presence)| (name.to_owned(), presence.capacity.clone())).collect();
-        commands.extend(self.placer.place(state, live, expected_nodes, is_judging, now, at_millis));
+        let placements = self.placer.place(state, live, expected_nodes, is_judging, now, at_millis);
+        let has_given_room = !placements.is_empty();
+        commands.extend(placements);
         let mut pilot = std::mem::take(&mut self.pilot);
-        commands.extend(pilot.steer(&Outlook { nimbus: self, state, is_judging, now, at_millis }));
+        commands.extend(pilot.steer(&Outlook { nimbus: self, state, is_judging, now, at_millis }, has_given_room));
         self.pilot = pilot;
         commands
     }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gale_raft::state::{ClusterState, Site, Status, TopologyRecord};
+use gale_raft::state::{Change, ClusterState, Method, Site, Stage, Status, TopologyRecord};
 use gale_scheduler::{Condition, Node, Request, Situation, Traffic};
+use gale_topology::Placement;
 
 use super::Ledger;
 use crate::server::machine::Capacity;
@@ -64,15 +65,11 @@ impl Survey {
             });
         }
         // The room that a change is about to take is not given to anyone else.
-        for next in state.topologies.values().filter_map(|record| record.next_shape()) {
-            if next.workers().all(|(_, node, _)| live.contains_key(node)) {
-                situations.push(Situation {
-                    placement: Some(next.placement.clone()),
-                    is_busy: true,
-                    ..Default::default()
-                });
-                records.push(next.clone());
-            }
+        for (next, placement) in state.topologies.values().filter_map(next_room) {
+            let nodes = placement.workers.iter().map(|slot| &slot.node);
+            silent.extend(nodes.filter(|node| !live.contains_key(*node)).cloned());
+            situations.push(Situation { placement: Some(placement.clone()), is_busy: true, ..Default::default() });
+            records.push(next.clone());
         }
         let node = |name: String, Capacity { slots, cpu, memory, offer }, condition| {
             let host = state.members.get(&name).map(|member| member.host.clone()).unwrap_or_default();
@@ -109,6 +106,18 @@ impl Survey {
         self.nodes == other.nodes
             && self.situations == other.situations
             && self.records.iter().zip(&other.records).all(is_same)
+    }
+}
+
+/// The generation that is about to take over, and where. A move has its room from the moment that it is asked for.
+fn next_room(record: &Arc<TopologyRecord>) -> Option<(&Arc<TopologyRecord>, &Placement)> {
+    match (record.next_shape(), record.changes.underway.as_ref()?) {
+        (Some(next), _) => Some((next, &next.placement)),
+        (None, Change { intent, stage: Stage::Placing }) => match &intent.method {
+            Method::Given(placement) => Some((record, placement)),
+            _ => None,
+        },
+        _ => None,
     }
 }
 

@@ -36,8 +36,8 @@ pub struct Outlook<'a> {
 }
 
 impl Pilot {
-    /// The steps that are due.
-    pub fn steer(&mut self, outlook: &Outlook<'_>) -> Vec<Command> {
+    /// The steps that are due. Room that has been given out is not in the state yet, so none is looked for after that.
+    pub fn steer(&mut self, outlook: &Outlook<'_>, mut has_given_room: bool) -> Vec<Command> {
         let Outlook { nimbus, state, now, at_millis, .. } = *outlook;
         self.topologies.retain(|id, _| state.topologies.contains_key(id));
         let mut commands = Vec::new();
@@ -46,8 +46,10 @@ impl Pilot {
             commands.extend(scaler.decide(record, ledger, now, at_millis));
             let step = match steward.decide(record, ledger, |node| outlook.is_lost(node), now) {
                 Some(Due::Step(step)) => Some(step),
-                Some(Due::Placement(intent)) => outlook.place(record, intent),
-                None => None,
+                Some(Due::Placement(intent)) if !has_given_room || matches!(intent.method, Method::Given(_)) => {
+                    outlook.place(record, intent).inspect(|_| has_given_room = true)
+                }
+                _ => None,
             };
             commands.extend(step.map(|step| record.step(step)));
         }
