@@ -178,3 +178,19 @@ fn the_same_errors_do_not_undo_a_rebalance() {
         (false, 2, 1)
     );
 }
+
+#[test]
+fn a_move_holds_its_room_from_the_start_even_on_silent_nodes() {
+    use crate::server::nimbus::survey::{Survey, Wishes};
+
+    let mut story = Story::of(fixtures::stateful_submission("words", 3), &NODES, 4).started();
+    let mut wanted = story.record().placement.clone();
+    wanted.workers.iter_mut().for_each(|slot| slot.node = NODES[0].to_owned());
+    let begin = story.record().move_to(wanted.clone(), "a drain".into(), 0);
+    assert_eq!(story.state.apply(begin), Outcome::Done);
+    for _ in 0..2 {
+        let survey = Survey::new(&story.state, Default::default(), &Wishes::default(), true);
+        assert_eq!(survey.situations[1].placement.as_ref(), Some(&wanted));
+        story.pass(STEP);
+    }
+}
