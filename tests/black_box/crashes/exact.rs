@@ -46,7 +46,7 @@ fn word_count_is_exact_whenever_workers_are_killed() {
         assert_counts(&output.join("final"), &expected);
         assert_every_update_once(&output.join("each"), &expected);
         let last_change = |(word, counts): (String, Vec<u64>)| {
-            assert!(counts.is_sorted_by(|a, b| a < b), "the changes of `{word}` do not rise: {counts:?}");
+            assert!(counts.is_sorted_by(|a, b| a < b), "a change of `{word}` is repeated: {counts:?}");
             (word, counts[counts.len() - 1])
         };
         assert_same_counts(&updates(&output.join("changes")).into_iter().map(last_change).collect(), &expected);

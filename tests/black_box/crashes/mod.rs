@@ -16,12 +16,13 @@ fn checkpoint(status: &Status) -> u64 {
     status.0["checkpoint"]["number"].as_u64().unwrap_or(0)
 }
 
-/// The counts that were written for each word, in the order of the files' names.
+/// The counts that were written for each word, lowest first. The files of different tasks overlap in time.
 fn updates(folder: &Path) -> BTreeMap<String, Vec<u64>> {
     let mut updates = BTreeMap::<_, Vec<_>>::new();
     for row in read_rows(folder) {
         updates.entry(row["word"].as_str().unwrap().to_owned()).or_default().push(row["count"].as_u64().unwrap());
     }
+    updates.values_mut().for_each(|counts| counts.sort_unstable());
     updates
 }
 
@@ -30,8 +31,7 @@ fn updates(folder: &Path) -> BTreeMap<String, Vec<u64>> {
 fn assert_every_update_once(folder: &Path, expected: &Counts) {
     let mut updates = updates(folder);
     for (word, total) in expected {
-        let mut counts = updates.remove(word).unwrap_or_default();
-        counts.sort_unstable();
+        let counts = updates.remove(word).unwrap_or_default();
         assert!(counts.iter().copied().eq(1..=*total), "`{word}` occurs {total} times, but has {counts:?}");
     }
     assert!(updates.is_empty(), "made up: {updates:?}");
