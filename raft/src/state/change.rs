@@ -143,6 +143,13 @@ pub enum Step {
         /// The totals so far, by the old version's tasks.
         carried: Arc<BTreeMap<TaskId, TaskReport>>,
     },
+    /// Gives the change up while the old workers drain, and starts the old version again from its last checkpoint.
+    Retreat {
+        /// Why.
+        cause: String,
+        /// The totals so far, by the old version's tasks.
+        carried: Arc<BTreeMap<TaskId, TaskReport>>,
+    },
 }
 
 impl TopologyRecord {

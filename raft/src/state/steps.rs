@@ -88,7 +88,7 @@ impl TopologyRecord {
                 None
             }
             // Spouts that have been told to end cannot go on, so the old version needs new workers too.
-            (Step::Abandon { cause, carried }, Stage::Draining { .. }) => {
+            (Step::Retreat { cause, carried }, Stage::Draining { .. }) => {
                 self.changes.history.fail_last(cause);
                 self.go_back(self.way_back(), carried);
                 None

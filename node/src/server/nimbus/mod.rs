@@ -118,7 +118,9 @@ fn describe(command: &Command) -> Option<String> {
             Step::Place { .. } | Step::Drain => return None,
             Step::Switch { .. } => format!("{topology}: version {version} has taken over"),
             Step::Conclude => format!("{topology}: version {version} is healthy"),
-            Step::Abandon { cause, .. } => format!("{topology}: version {version} is given up: {cause}"),
+            Step::Abandon { cause, .. } | Step::Retreat { cause, .. } => {
+                format!("{topology}: version {version} is given up: {cause}")
+            }
         },
         Command::Expire { topology } => format!("{topology}: its kept state has expired"),
         _ => return None,

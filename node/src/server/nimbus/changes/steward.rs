@@ -104,7 +104,7 @@ fn end_drain(
 ) -> Option<Step> {
     let carried_to = |topology| refit(&ledger.figures(record).tasks, record.topology(), topology);
     match sink_without_heir(record, intent).filter(|_| !has_nothing_to_drain(record, ledger)) {
-        Some(sink) => (waited >= intent.wait.max(record.usual_wait())).then(|| Step::Abandon {
+        Some(sink) => (waited >= intent.wait.max(record.usual_wait())).then(|| Step::Retreat {
             cause: format!(
                 "`{sink}` did not finish its output in time, and the new version would not take that over; allow \
                  longer with -w, or give it up with --drop-state {sink}"
